@@ -1,44 +1,53 @@
 """Runs that earlier releases stored must open, whole. The folders in stored/ never change.
 
-format-1 was trained for 3 epochs on the tables beside it, which are generated.
+Each holds generated tables, and runs of every kind that the release of its format trained on them.
+Their configs name the tables by a relative path, and an output folder that does not exist.
 """
 
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 import dgl_gahne
 from tests.support.jobs import assert_same_vectors, metrics, train_here, vectors
 
-STORED = sorted((Path(__file__).parent / "stored").iterdir())
+STORED = Path(__file__).parent / "stored"
+RUNS = sorted(path.parent.relative_to(STORED) for path in STORED.rglob("run.json"))
 
 
-@pytest.fixture(params=STORED, ids=lambda path: path.name)
-def stored(request, tmp_path):
-    return shutil.copytree(request.param, tmp_path / "stored")
+@pytest.fixture(params=RUNS, ids=str)
+def run(request, tmp_path):
+    release = request.param.parts[0]
+    shutil.copytree(STORED / release, tmp_path / release)
+    return dgl_gahne.load_run(tmp_path / request.param)
 
 
-def test_its_embeddings_and_results_are_read(stored):
-    run = dgl_gahne.load_run(stored / "run")
-    assert run.metrics == metrics(stored / "run")
+def test_its_embeddings_and_results_are_read(run):
+    assert run.metrics == metrics(run.path)
     for name, frame in vectors(run.path / "embeddings").items():
         assert run.embeddings.array(name, frame.index).tolist() == frame.to_numpy().tolist()
-    assert len(run.predictions()) == len(pd.read_csv(stored / "data" / "papers.csv"))
+    assert len(run.predictions()) in run.embeddings.counts.values()
+    if run.config.task in ("link", "joint"):
+        assert len(run.embeddings.links("author", "a0", k=3, relation="writes")) == 3
 
 
-@pytest.mark.parametrize("changed", [False, True])
-def test_its_model_gives_the_stored_embeddings(stored, changed):
-    if changed:  # the same graph from other bytes, so that nodes are matched by id
-        papers = stored / "data" / "papers.csv"
-        papers.write_text(papers.read_text() + "\n")
-    dgl_gahne.load_run(stored / "run").embed(stored / "out", f"data.root={stored / 'data'}")
-    assert_same_vectors(stored / "out", stored / "run" / "embeddings", 1e-4)
+def test_its_model_gives_the_stored_embeddings(run, tmp_path):
+    run.embed(tmp_path / "out")
+    assert_same_vectors(tmp_path / "out", run.path / "embeddings", 1e-4)
 
 
-def test_its_training_continues(stored, capsys):
-    run, before = stored / "run", metrics(stored / "run")["history"]
-    train_here(run / "config.yaml", run, f"data.root={stored / 'data'}", "train.epochs=4")
-    assert "Resuming after 3 epoch(s)" in capsys.readouterr().out
-    assert metrics(run)["history"][:-1] == before
+def test_its_nodes_are_matched_by_id(run, tmp_path):
+    for table in run.config.data.root.iterdir():  # the same graph from other bytes
+        table.write_text(table.read_text() + "\n")
+    found = run.embed(tmp_path / "out")
+    assert found.counts == run.embeddings.counts
+    if run.config.task not in ("link", "joint"):  # whose held-out edges now count too
+        assert_same_vectors(tmp_path / "out", run.path / "embeddings", 1e-4)
+
+
+def test_its_training_continues(run, capsys):
+    before = run.metrics["history"]
+    train_here(run.path / "config.yaml", run.path, f"train.epochs={len(before) + 1}")
+    assert f"Resuming after {len(before)} epoch(s)" in capsys.readouterr().out
+    assert metrics(run.path)["history"][: len(before)] == before
