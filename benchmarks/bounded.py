@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from benchmarks.measure import Trace
 from dgl_gahne import cli
-from dgl_gahne.console import Progress, say
+from dgl_gahne.runtime.console import Progress, say
 
 START, MARK = "Before the first step", "Extrapolated seconds:"
 _WARM_UP_STEPS = 4  # more than the loader builds ahead

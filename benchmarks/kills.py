@@ -21,7 +21,7 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.measure import gahne, measure, show, torchrun
-from dgl_gahne.files import read_json, remove
+from dgl_gahne.storage.files import read_json, remove
 
 CONFIG = """
 data: {source: synthetic, scale: 0.002, cache: cache}

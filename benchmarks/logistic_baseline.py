@@ -19,12 +19,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from dgl_gahne import failures
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import SPLITS, TEST, TRAIN, VALID
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.runtime import failures
 
 STRENGTHS = (0.1, 0.3, 1, 3, 10, 30, 100, 1000)
 WEIGHTS = (0, 0.25, 0.5, 1, 2)
@@ -40,11 +40,11 @@ class Choice:
     strength: float  # C
 
 
-def _arc_matrix(graph: PreparedGraph, number: int) -> sparse.csr_matrix:
-    """[nodes that the arc leads into, nodes that it comes from]"""
-    arc, edges = graph.schema.arcs[number], graph.adjacency[number]
+def _etype_matrix(graph: PreparedGraph, number: int) -> sparse.csr_matrix:
+    """[nodes that the edge type leads into, nodes that it comes from]"""
+    etype, edges = graph.schema.etypes[number], graph.adjacency[number]
     weights = np.ones(len(edges.sources)) if edges.weights is None else edges.weights
-    shape = graph.counts[arc.dst], graph.counts[arc.src]
+    shape = graph.counts[etype.dst], graph.counts[etype.src]
     matrix = sparse.csr_matrix((weights, edges.sources, edges.indptr), shape, copy=True)
     matrix.sum_duplicates()
     return matrix
@@ -57,14 +57,14 @@ def path_blocks(
     schema, blocks = graph.schema, {}
 
     def name(number: int) -> str:
-        return str(schema.channels[schema.arcs[number].channel])
+        return str(schema.channels[schema.etypes[number].channel])
 
-    for first, near in enumerate(schema.arcs):
+    for first, near in enumerate(schema.etypes):
         if near.dst == node_type:
-            one_hop = blocks[name(first),] = _arc_matrix(graph, first)[nodes]
-            for second, far in enumerate(schema.arcs):
+            one_hop = blocks[name(first),] = _etype_matrix(graph, first)[nodes]
+            for second, far in enumerate(schema.etypes):
                 if far.dst == near.src:
-                    two_hops = one_hop @ _arc_matrix(graph, second)
+                    two_hops = one_hop @ _etype_matrix(graph, second)
                     if two_hops.nnz <= MOST_ENTRIES_A_ROW * len(nodes):
                         blocks[name(first), name(second)] = two_hops
     if graph.widths[node_type]:

@@ -24,8 +24,8 @@ from benchmarks import bounded
 from benchmarks.measure import ROOT, Trace, generated_mag, measure, show, torchrun
 from benchmarks.peers.aggregators import AGGREGATORS
 from benchmarks.peers.recipe import FANOUT
-from dgl_gahne.files import read_json, remove, write_json
 from dgl_gahne.graph.data import TRAIN, VALID
+from dgl_gahne.storage.files import read_json, remove, write_json
 
 # glibc then keeps freed memory, which speeds up the peers far more than the product.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}

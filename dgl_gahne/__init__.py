@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from dgl_gahne.api import inspect as inspect
     from dgl_gahne.api import load_run as load_run
     from dgl_gahne.api import train as train
-    from dgl_gahne.data.memory.source import GraphSource as GraphSource
-    from dgl_gahne.dgl_import import dgl as dgl
-    from dgl_gahne.embeddings import Embeddings as Embeddings
-    from dgl_gahne.embeddings import Link as Link
-    from dgl_gahne.embeddings import Neighbor as Neighbor
+    from dgl_gahne.data.objects.source import GraphSource as GraphSource
     from dgl_gahne.errors import GahneError as GahneError
+    from dgl_gahne.inference.embeddings import Embeddings as Embeddings
+    from dgl_gahne.inference.embeddings import Link as Link
+    from dgl_gahne.inference.embeddings import Neighbor as Neighbor
     from dgl_gahne.models.standalone import GAHNE as GAHNE
     from dgl_gahne.models.standalone import prepare_graph as prepare_graph
+    from dgl_gahne.runtime.dgl_import import dgl as dgl
 
 # Names load on first use, so that `gahne --help` and a config error never wait for torch.
 _HOMES = {
@@ -23,13 +23,13 @@ _HOMES = {
     "inspect": "api",
     "load_run": "api",
     "Run": "api",
-    "Embeddings": "embeddings",
-    "Link": "embeddings",
-    "Neighbor": "embeddings",
-    "GraphSource": "data.memory.source",
+    "Embeddings": "inference.embeddings",
+    "Link": "inference.embeddings",
+    "Neighbor": "inference.embeddings",
+    "GraphSource": "data.objects.source",
     "GAHNE": "models.standalone",
     "prepare_graph": "models.standalone",
-    "dgl": "dgl_import",
+    "dgl": "runtime.dgl_import",
     "GahneError": "errors",
 }
 __all__ = list(_HOMES)

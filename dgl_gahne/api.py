@@ -5,13 +5,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dgl_gahne import files
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.config.model import SHALLOW_MODELS
 from dgl_gahne.config.schema import Config
-from dgl_gahne.embeddings import Embeddings
 from dgl_gahne.errors import GahneError
-from dgl_gahne.run_folder import RunFolder
+from dgl_gahne.inference.embeddings import Embeddings
+from dgl_gahne.storage import files
+from dgl_gahne.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,13 +42,13 @@ def _trained_on(config: Config, run: RunFolder) -> tuple[str, dict[str, Any]]:
     """The fingerprint and the encoders of a run's data."""
     import torch
 
+    from dgl_gahne.models.shallow.saved import ShallowModel
     from dgl_gahne.models.trained import Model
-    from dgl_gahne.shallow.saved import ShallowModel
 
     if config.model.name in SHALLOW_MODELS:
         shallow = ShallowModel.load(run.model)
         return shallow.fingerprint, shallow.encoders
-    trained = Model.load(run.model, torch.device("cpu")).blueprint
+    trained = Model.load(run.model, torch.device("cpu")).spec
     return trained.fingerprint, trained.encoders
 
 
@@ -64,10 +64,10 @@ def _graph_loader(
         raise GahneError(f"This run was trained on {config.data.source} data, not on a DGL graph.")
     fitted_on, encoders = _trained_on(config, run) if run else (None, None)
     if frames is not None:
-        from dgl_gahne.data.memory.frames import prepare_frames
+        from dgl_gahne.data.objects.frames import prepare_frames
 
         return partial(prepare_frames, config.data, frames, fitted_on, encoders)
-    from dgl_gahne.data.memory.heterograph import prepare_heterograph
+    from dgl_gahne.data.objects.heterograph import prepare_heterograph
 
     return partial(prepare_heterograph, config.data, graph, encoders)
 

@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgl_gahne import failures, watchdog
 from dgl_gahne.errors import GahneError
+from dgl_gahne.runtime import failures, watchdog
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -20,7 +20,7 @@ def _train(arguments: argparse.Namespace) -> None:
 
 def _embed(arguments: argparse.Namespace) -> None:
     from dgl_gahne.config.loading import load_config
-    from dgl_gahne.run_folder import RunFolder
+    from dgl_gahne.storage.run_folder import RunFolder
 
     run = RunFolder.open(arguments.run)
     load_config(run.config, arguments.overrides)
@@ -51,9 +51,9 @@ def _links(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from dgl_gahne import files
     from dgl_gahne.config.loading import load_config
-    from dgl_gahne.run_folder import RunFolder
+    from dgl_gahne.storage import files
+    from dgl_gahne.storage.run_folder import RunFolder
 
     source, file = arguments.source, arguments.embeddings
     if source.is_file() and file is None:

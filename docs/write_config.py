@@ -10,9 +10,8 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from dgl_gahne.config.base import DataSection
-from dgl_gahne.config.builtin import OgbData, SyntheticData
-from dgl_gahne.config.collection import CollectionData, TuData
 from dgl_gahne.config.schema import Config
+from dgl_gahne.config.sources import CollectionData, OgbData, SyntheticData, TuData
 from dgl_gahne.config.tables import TableFile, TablesData
 
 PAGE = Path(__file__).with_name("config.md")

@@ -1,7 +1,12 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# Test processes run side by side, and would otherwise each take every core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -27,6 +32,6 @@ def shared_data():
 def first_random_stream():
     """As in a command, the sampling thread draws first, so runs here equal those of workers."""
     from dgl_gahne import dgl
-    from dgl_gahne.sampling.threads import dgl_thread
+    from dgl_gahne.runtime.dgl_import import dgl_thread
 
     dgl_thread().submit(dgl.seed, 0).result()

@@ -12,9 +12,10 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
 import dgl_gahne
-from dgl_gahne import Embeddings, GahneError, load_run, vector_files
+from dgl_gahne import Embeddings, GahneError, load_run
 from dgl_gahne.cli import main
-from dgl_gahne.export import formats
+from dgl_gahne.inference import formats
+from dgl_gahne.storage import vector_files
 from tests.support.graphs import academic, trained
 
 IDS = ["007", "7", "two words", "50%20", "tab\tbed", "作者", *(f"p{n}" for n in range(14))]

@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.features.cases import selected
 from benchmarks.features.markdown import describe, tables
 from benchmarks.features.runner import Runner
-from dgl_gahne.files import read_json, write_json
+from dgl_gahne.storage.files import read_json, write_json
 
 
 def _parser() -> argparse.ArgumentParser:

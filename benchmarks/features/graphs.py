@@ -10,7 +10,7 @@ import yaml
 from benchmarks.features.collection import write_collection
 from benchmarks.features.tables import Tables
 from benchmarks.measure import gahne, generated_mag, measure
-from dgl_gahne import files
+from dgl_gahne.storage import files
 
 # `auto` would choose other algorithms at another size, and the sizes are compared.
 _IN_BATCHES = {

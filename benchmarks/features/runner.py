@@ -9,7 +9,7 @@ from benchmarks import bounded
 from benchmarks.features.cases import Case, job_before
 from benchmarks.features.graphs import GRAPHS, config_of
 from benchmarks.measure import CommandError, Trace, gahne, launcher, measure
-from dgl_gahne.files import remove
+from dgl_gahne.storage.files import remove
 
 Result = dict[str, Any]
 RANKS = 2

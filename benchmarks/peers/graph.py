@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.peers.recipe import MEAN_OVER
-from dgl_gahne import dgl, files
-from dgl_gahne.config.builtin import OgbData
+from dgl_gahne import dgl
+from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
+from dgl_gahne.storage import files
 
 Graph = Any  # a DGL graph or block
 Rows = dict[str, Tensor]  # by node type

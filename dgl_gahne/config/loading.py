@@ -9,9 +9,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
-from dgl_gahne.config.collection import CollectionSection
 from dgl_gahne.config.messages import explain
 from dgl_gahne.config.schema import Config
+from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import TablesData
 from dgl_gahne.errors import GahneError
 

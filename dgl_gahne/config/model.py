@@ -1,8 +1,8 @@
-"""The `model` section."""
+"""The sections that describe a model: `model`, `walks` and `graph2vec`."""
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from dgl_gahne.config.base import Section
 
@@ -64,3 +64,42 @@ class ModelConfig(Section):
         if self.channel is not None and self.branches == "whole_twice":
             raise ValueError("`channel` picks a channel, and `branches: whole_twice` has none")
         return self
+
+
+class WalksConfig(Section):
+    per_node: Literal["auto"] | PositiveInt = Field(
+        "auto",
+        description="Walks from each node. `auto` is 40, and falls to 5 on large graphs.",
+    )
+    # gensim cuts a longer sentence short.
+    length: int = Field(40, ge=2, le=10_000, description="Nodes in a walk.")
+    window: int = Field(
+        5,
+        ge=1,
+        le=100,
+        description="The most steps between two nodes that are trained as a pair. For `hin2vec`, "
+        "the longest meta-path.",
+    )
+    negatives: int = Field(5, ge=1, le=100, description="Wrong nodes drawn for each pair.")
+    # Steps are drawn by rejection, which takes longer the more these differ from 1.
+    p: float = Field(
+        1, ge=0.01, le=100, description="For `node2vec`: a step back has the weight 1/p."
+    )
+    q: float = Field(
+        1,
+        ge=0.01,
+        le=100,
+        description="For `node2vec`: a step away from the previous node has the weight 1/q.",
+    )
+
+
+class Graph2VecConfig(Section):
+    depth: int = Field(3, ge=0, le=16, description="The most hops that a subgraph spans.")
+    min_graphs: PositiveInt = Field(
+        2, description="A subgraph that fewer graphs hold is left out of the vocabulary."
+    )
+    passes: Literal["auto"] | PositiveInt = Field(
+        "auto",
+        description="Passes over the collection, in place of `train.epochs`. `auto` is 50, and "
+        "falls to 10 on large collections.",
+    )

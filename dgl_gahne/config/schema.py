@@ -6,13 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
 
 from dgl_gahne.config.base import Section
-from dgl_gahne.config.builtin import OgbData, SyntheticData
-from dgl_gahne.config.collection import CollectionData, Graph2VecConfig, TuData
-from dgl_gahne.config.links import LinkConfig
-from dgl_gahne.config.memory import MemoryData
-from dgl_gahne.config.model import ModelConfig
+from dgl_gahne.config.model import Graph2VecConfig, ModelConfig, WalksConfig
+from dgl_gahne.config.sources import CollectionData, MemoryData, OgbData, SyntheticData, TuData
 from dgl_gahne.config.tables import TablesData
-from dgl_gahne.config.walks import WalksConfig
 
 DataConfig = TablesData | OgbData | SyntheticData | MemoryData | CollectionData | TuData
 # DGL spells "all neighbours" as -1.
@@ -84,6 +80,33 @@ class TrainConfig(Section):
     tensorboard: bool = Field(
         False, description="Log curves to `tensorboard/` in the run's folder."
     )
+
+
+MOST_HELD_OUT = 10_000
+
+
+class LinkConfig(Section):
+    relations: list[str] | None = Field(
+        None,
+        min_length=1,
+        description="Names of the relations whose links are trained on and scored. Default: all.",
+    )
+    valid: float = Field(
+        0.05,
+        ge=0,
+        description=f"The share of their linked pairs, up to {MOST_HELD_OUT:,}, held out for "
+        "validation. An OGB link data set brings its own split.",
+    )
+    test: float = Field(0.05, ge=0, description="Likewise for the test.")
+    negatives: int = Field(
+        256, ge=1, le=65_536, description="Wrong nodes of each type that a step's edges share."
+    )
+
+    @model_validator(mode="after")
+    def _leaves_edges(self) -> "LinkConfig":
+        if self.valid + self.test >= 1:
+            raise ValueError("`valid` and `test` must add up to less than 1")
+        return self
 
 
 class ExportConfig(Section):

@@ -1,14 +1,14 @@
-"""Sorts a relation's edges by destination, a chunk at a time, into the files of one arc."""
+"""Sorts a relation's edges by destination, a chunk at a time, into the files of one edge type."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from dgl_gahne import files
 from dgl_gahne.graph.data import Relation
 from dgl_gahne.graph.prepared import Adjacency
 from dgl_gahne.graph.schema import Direction
+from dgl_gahne.storage import files
 
 _EDGES_IN_CHUNK = 1 << 22
 _Chunk = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # sources, destinations, weights
@@ -28,7 +28,7 @@ def _chunks(relation: Relation, direction: Direction) -> Iterator[_Chunk]:
             yield dst[keep], src[keep], None if weight is None else weight[keep]
 
 
-def write_arc(
+def write_etype(
     folder: Path, relation: Relation, direction: Direction, nodes: int, index_type: type
 ) -> None:
     """Write the edges that lead into the `nodes` nodes at the end of `direction`."""
@@ -65,7 +65,7 @@ def write_arc(
             weights[places] = weight[order]
 
 
-def open_arc(folder: Path) -> Adjacency:
+def open_etype(folder: Path) -> Adjacency:
     indptr, sources, degree, slot = (
         files.map_array(folder / f"{name}.npy") for name in ("indptr", "sources", "degree", "slot")
     )

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 
 from dgl_gahne.errors import GahneError
-from dgl_gahne.files import atomic
+from dgl_gahne.storage.files import atomic
 
 _TIMEOUT_SECONDS = 30  # of silence, not for the whole transfer
 

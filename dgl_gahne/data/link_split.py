@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from dgl_gahne import files
-from dgl_gahne.config.links import MOST_HELD_OUT, LinkConfig
-from dgl_gahne.console import say
-from dgl_gahne.data.csc import open_arc
-from dgl_gahne.data.store import open_held_out, write_arcs, write_held_out
+from dgl_gahne.config.schema import MOST_HELD_OUT, LinkConfig
+from dgl_gahne.data.csc import open_etype
+from dgl_gahne.data.store import open_held_out, write_etypes, write_held_out
 from dgl_gahne.errors import DamagedFileError, GahneError, suggest
 from dgl_gahne.graph.data import HeldOutEdges, Relation
-from dgl_gahne.graph.links import Links
-from dgl_gahne.graph.prepared import PreparedGraph, Space
+from dgl_gahne.graph.prepared import Links, PreparedGraph, Space
 from dgl_gahne.graph.schema import Schema
-from dgl_gahne.sparse import among, distinct
+from dgl_gahne.ops.indices import among, distinct
+from dgl_gahne.runtime.console import say
+from dgl_gahne.storage import files
 
 _SPLITS = ("valid", "test")
 # Pairs are sorted in memory, at about 50 bytes an edge and direction.
@@ -104,7 +103,7 @@ def _write_graph(
         gone = dict.fromkeys(relations, np.sort(np.concatenate(list(pairs.values()))))
     kept = {c: _without(edges, among(keys[c], gone[c])) for c, edges in relations.items()}
     by_channel = [kept[number] for number in graph.schema.relation_of]
-    write_arcs(folder, graph.schema, graph.counts, by_channel)
+    write_etypes(folder, graph.schema, graph.counts, by_channel)
     files.write_json(folder / "edge_counts.json", [len(edges.src) for edges in by_channel])
 
 
@@ -113,7 +112,9 @@ def _open_graph(folder: Path, graph: PreparedGraph) -> PreparedGraph:
         graph,
         folder=folder,
         edge_counts=tuple(files.read_json(folder / "edge_counts.json")),
-        adjacency=tuple(open_arc(folder / f"arc-{arc}") for arc in range(len(graph.adjacency))),
+        adjacency=tuple(
+            open_etype(folder / f"arc-{etype}") for etype in range(len(graph.adjacency))
+        ),
         # Without the neighbour means, which were taken over all edges.
         spaces={t: Space(s.table[: graph.counts[t]], {t: 0}) for t, s in graph.spaces.items()},
     )
@@ -121,11 +122,11 @@ def _open_graph(folder: Path, graph: PreparedGraph) -> PreparedGraph:
 
 def _write_pairs(folder: Path, graph: PreparedGraph, predicted: tuple[int, ...]) -> None:
     keys, wanted = [], []
-    for arc, edges in zip(graph.schema.arcs, graph.adjacency, strict=True):
-        into = np.repeat(graph.of_type(arc.dst), np.diff(edges.indptr))
-        sources = edges.sources + int(graph.offsets[arc.src])
+    for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        into = np.repeat(graph.of_type(etype.dst), np.diff(edges.indptr))
+        sources = edges.sources + int(graph.offsets[etype.src])
         keys.append(_pair_keys(into, sources))
-        wanted.append((into != sources) & (graph.schema.relation_of[arc.channel] in predicted))
+        wanted.append((into != sources) & (graph.schema.relation_of[etype.channel] in predicted))
     ordered = np.concatenate(keys)
     del keys
     places = np.argsort(ordered)

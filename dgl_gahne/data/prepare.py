@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 from filelock import FileLock
 
-from dgl_gahne import files
 from dgl_gahne.config.schema import DataConfig
-from dgl_gahne.console import say
 from dgl_gahne.data.store import STORE_VERSION, open_store, write_store
 from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.graph.data import GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.runtime.console import say
+from dgl_gahne.storage import files
 
 # Smaller files are hashed at every start, which no trick of timestamps can mislead.
 _REMEMBER_HASH_FROM_BYTES = 1 << 26

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from dgl_gahne import files
-from dgl_gahne.graph.inputs import InputPlan, lenders
+from dgl_gahne.graph.input_plan import InputPlan, feature_routes
 from dgl_gahne.graph.prepared import Adjacency, edge_chunks
 from dgl_gahne.graph.schema import Schema
-from dgl_gahne.sparse import Entries, Sparse, as_tensor, in_float32
+from dgl_gahne.ops.sparse import Entries, Sparse, as_tensor, in_float32
+from dgl_gahne.storage import files
 
 _VALUES_IN_CHUNK = 1 << 22
 
 
 def _mean_operator(lending: list[tuple[Adjacency, int]], start: int, stop: int) -> Sparse:
-    """Averages, for a range of nodes, over arcs whose sources start at the given table rows."""
+    """Averages, for a range of nodes, over edges whose sources start at the given table rows."""
     total = sum(adjacency.degree[start:stop] for adjacency, _ in lending)
     entries: list[Entries] = []
     for adjacency, first_row in lending:
@@ -38,7 +38,9 @@ def write_space(
 ) -> dict[int, int]:
     """Write the table of the type numbered `space`, and return each type's first row in it."""
     plan = InputPlan.of(schema, widths, borrow=True)
-    borrowers = {t: arcs for t, arcs in lenders(schema, widths).items() if space in plan.spaces[t]}
+    borrowers = {
+        t: etypes for t, etypes in feature_routes(schema, widths).items() if space in plan.spaces[t]
+    }
     starts, rows = {}, 0
     for node_type in (space, *borrowers):
         starts[node_type] = rows
@@ -52,11 +54,11 @@ def write_space(
         table[start:stop] = features[start:stop]
     files.release(features)
 
-    for node_type, arcs in borrowers.items():
+    for node_type, etypes in borrowers.items():
         lending = [
-            (adjacency[arc], starts[schema.arcs[arc].src])
-            for arc in arcs
-            if schema.arcs[arc].src in starts
+            (adjacency[etype], starts[schema.etypes[etype].src])
+            for etype in etypes
+            if schema.etypes[etype].src in starts
         ]
         own = table[starts[node_type] :]
         edges = sum(np.diff(found.indptr) for found, _ in lending)

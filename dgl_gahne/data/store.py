@@ -1,4 +1,4 @@
-"""The prepared graph's files. Types and arcs are named by number, so users' names stay text."""
+"""The prepared graph's files. Types are named by number, so users' names stay text."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dgl_gahne import files
-from dgl_gahne.data.csc import open_arc, write_arc
+from dgl_gahne.data.csc import open_etype, write_etype
 from dgl_gahne.data.spaces import write_space
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import TRAIN, GraphData, HeldOutEdges, Labels, Relation
 from dgl_gahne.graph.prepared import PreparedGraph, Space
 from dgl_gahne.graph.schema import Schema
+from dgl_gahne.storage import files
 
 # Part of the folder's name: a release with another layout prepares the graph anew.
 STORE_VERSION = 2
@@ -33,19 +33,19 @@ def _check(data: GraphData) -> None:
         )
 
 
-def write_arcs(
+def write_etypes(
     folder: Path, schema: Schema, counts: Sequence[int], relations: list[Relation]
 ) -> None:
     """`relations` has one for each channel."""
-    # DGL wants one integer type for the whole graph, wide enough for any arc's edge count.
+    # DGL wants one integer type for the whole graph, wide enough for any edge type's edge count.
     index_type = np.int32 if 2 * max(len(r.src) for r in relations) <= _INT32_MAX else np.int64
-    for index, arc in enumerate(schema.arcs):
-        channel, into = schema.channels[arc.channel], schema.node_types[arc.dst]
+    for index, etype in enumerate(schema.etypes):
+        channel, into = schema.channels[etype.channel], schema.node_types[etype.dst]
         direction = channel.direction
-        if arc.src != arc.dst:
+        if etype.src != etype.dst:
             direction = "forward" if into == channel.dst_type else "backward"
-        nodes = counts[arc.dst]
-        write_arc(folder / f"arc-{index}", relations[arc.channel], direction, nodes, index_type)
+        nodes = counts[etype.dst]
+        write_etype(folder / f"arc-{index}", relations[etype.channel], direction, nodes, index_type)
     for relation in relations:
         files.release(relation.src)
         files.release(relation.dst)
@@ -111,13 +111,13 @@ def write_store(folder: Path, data: GraphData, directed: Collection[str]) -> Non
     relations = [by_key[c.src_type, c.relation, c.dst_type] for c in schema.channels]
     nodes = list(data.nodes.values())
     counts = [int(found.count) for found in nodes]
-    write_arcs(folder, schema, counts, relations)
+    write_etypes(folder, schema, counts, relations)
     channels = np.unique(schema.relation_of)  # of each relation, the first
     held_out = {n: replace(e, relation=channels[e.relation]) for n, e in data.held_out.items()}
     write_held_out(folder, held_out)
 
     widths = [0 if found.features is None else found.features.shape[1] for found in nodes]
-    adjacency = [open_arc(folder / f"arc-{index}") for index in range(len(schema.arcs))]
+    adjacency = [open_etype(folder / f"arc-{index}") for index in range(len(schema.etypes))]
     spaces = {}
     for index, found in enumerate(nodes):
         if found.features is not None and widths[index]:
@@ -156,7 +156,7 @@ def open_store(folder: Path, fingerprint: str) -> PreparedGraph:
         schema=schema,
         counts=tuple(described["counts"]),
         edge_counts=tuple(described["edge_counts"]),
-        adjacency=tuple(open_arc(folder / f"arc-{index}") for index in range(len(schema.arcs))),
+        adjacency=tuple(open_etype(folder / f"arc-{index}") for index in range(len(schema.etypes))),
         widths=tuple(described["widths"]),
         spaces={
             int(space): Space(

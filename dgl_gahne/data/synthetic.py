@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from dgl_gahne import files
-from dgl_gahne.config.builtin import SyntheticData
+from dgl_gahne.config.sources import SyntheticData
 from dgl_gahne.graph.data import NO_SPLIT, GraphData, Labels, NodeSet, Relation
+from dgl_gahne.storage import files
 
 Triple = tuple[str, str, str]
 AFFILIATED = ("author", "affiliated_with", "institution")

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchmetrics import Metric
 
-from dgl_gahne.distributed import World
+from dgl_gahne.runtime.ranks import World
 
 
 class ClassCounts(Metric):

@@ -11,13 +11,9 @@ import pyarrow.parquet as pq
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.ops.indices import sample_rows
 
 _MOST_NODES = 50_000  # the neighbour search is quadratic
-
-
-def sample_rows(count: int, most: int) -> np.ndarray:
-    """All of `count` rows, or always the same `most` of them, in order."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from scipy.stats import rankdata
 
 from dgl_gahne.graph.data import TRAIN, Labels
 from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
-from dgl_gahne.sparse import spans
+from dgl_gahne.ops.indices import spans
 
 _MOST_NODES, _FEWEST_NODES = 10_000, 500
 _MOST_CELLS, _MOST_EDGES = 4_000_000, 4_000_000  # over all features, over all relations
@@ -110,11 +110,13 @@ def _candidates(graph: PreparedGraph, labels: Labels) -> Iterator[Leak]:
                 yield Leak("feature", name, _given_away(errors, truth, labels))
 
     nodes, truth = _draw(labels, _MOST_NODES)
-    arcs = [(index, arc) for index, arc in enumerate(graph.schema.arcs) if arc.dst == node_type]
-    for index, arc in arcs:
-        most_each = max(1, _MOST_EDGES // (len(arcs) * len(nodes)))
+    etypes = [
+        (index, etype) for index, etype in enumerate(graph.schema.etypes) if etype.dst == node_type
+    ]
+    for index, etype in etypes:
+        most_each = max(1, _MOST_EDGES // (len(etypes) * len(nodes)))
         errors = _marking_errors(_neighbours(graph.adjacency[index], nodes, most_each), truth)
-        name = graph.schema.channels[arc.channel].relation
+        name = graph.schema.channels[etype.channel].relation
         yield Leak("relation", name, _given_away(errors, truth, labels))
 
 

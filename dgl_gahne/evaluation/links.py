@@ -8,12 +8,11 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from dgl_gahne.distributed import World
-from dgl_gahne.evaluation.held_out import sample_rows
 from dgl_gahne.evaluation.score_names import HITS, LINK_SCORES
 from dgl_gahne.graph.data import HeldOutEdges
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.sparse import spans
+from dgl_gahne.ops.indices import sample_rows, spans
+from dgl_gahne.runtime.ranks import World
 
 _QUESTIONS_IN_TILE, _ANSWERS_IN_TILE = 512, 4096  # a tile of scores stays in the cache
 _TIE = 1e-5  # equal vectors get unequal last digits in a matrix product
@@ -43,25 +42,25 @@ class LinkScorer:
         assert graph.links is not None
         self._graph, self._links, self._world = graph, graph.links, world
 
-    def _ends(self, edges: HeldOutEdges, rows: np.ndarray, arc: int) -> list[np.ndarray]:
-        """The node that asks along `arc` and its answer, for those `rows` that are the arc's."""
+    def _ends(self, edges: HeldOutEdges, rows: np.ndarray, etype: int) -> list[np.ndarray]:
+        """The node that asks along `etype` and its answer, for those `rows` that are of it."""
         schema = self._graph.schema
-        relation = schema.relation_of[schema.arcs[arc].channel]
-        rows, forward = rows[edges.relation[rows] == relation], schema.arc_of(relation)
-        ends = [np.stack([edges.dst[rows], edges.src[rows]])] * (arc == forward)
-        ends += [np.stack([edges.src[rows], edges.dst[rows]])] * (arc == schema.opposite(forward))
+        relation = schema.relation_of[schema.etypes[etype].channel]
+        rows, forward = rows[edges.relation[rows] == relation], schema.etype_of(relation)
+        ends = [np.stack([edges.dst[rows], edges.src[rows]])] * (etype == forward)
+        ends += [np.stack([edges.src[rows], edges.dst[rows]])] * (etype == schema.opposite(forward))
         return list(np.concatenate(ends, axis=1).astype(np.int64))
 
-    def _held_out_links(self, arc: int) -> Any:
-        ends = [self._ends(e, np.arange(len(e.src)), arc) for e in self._links.held_out.values()]
+    def _held_out_links(self, etype: int) -> Any:
+        ends = [self._ends(e, np.arange(len(e.src)), etype) for e in self._links.held_out.values()]
         nodes, answers = np.concatenate(ends, axis=1)
-        types = self._graph.schema.arcs[arc]
+        types = self._graph.schema.etypes[etype]
         shape = self._graph.counts[types.dst], self._graph.counts[types.src]
         return scipy.sparse.csr_matrix((np.ones(len(nodes), bool), (nodes, answers)), shape)
 
-    def _linked(self, arc: int, nodes: np.ndarray, held_out: Any) -> Any:
+    def _linked(self, etype: int, nodes: np.ndarray, held_out: Any) -> Any:
         """CSC [nodes, answers]: what is no rival, being linked in any split, or the node itself."""
-        edges, types = self._graph.adjacency[arc], self._graph.schema.arcs[arc]
+        edges, types = self._graph.adjacency[etype], self._graph.schema.etypes[etype]
         sizes = edges.indptr[nodes + 1] - edges.indptr[nodes]
         also = held_out[nodes].tocoo()
         rows = [np.repeat(np.arange(len(nodes)), sizes), also.row]
@@ -84,12 +83,12 @@ class LinkScorer:
         rows = sample_rows(len(edges.src), most or len(edges.src))[world.rank :: world.size]
         names = list(LINK_SCORES)
         sums = torch.zeros(len(names) + 1, dtype=torch.float64)
-        for index, arc in enumerate(schema.arcs):
-            if (relation := schema.relation_of[arc.channel]) not in self._links.relations:
+        for index, etype in enumerate(schema.etypes):
+            if (relation := schema.relation_of[etype.channel]) not in self._links.relations:
                 continue
             nodes, right = self._ends(edges, rows, index)
-            asking, held_out = vectors[schema.node_types[arc.dst]], self._held_out_links(index)
-            answers = torch.from_numpy(vectors[schema.node_types[arc.src]]).to(weights.device)
+            asking, held_out = vectors[schema.node_types[etype.dst]], self._held_out_links(index)
+            answers = torch.from_numpy(vectors[schema.node_types[etype.src]]).to(weights.device)
             for start in range(0, len(nodes), _QUESTIONS_IN_TILE):
                 tile = slice(start, start + _QUESTIONS_IN_TILE)
                 queries = torch.from_numpy(asking[nodes[tile]]).to(weights.device)

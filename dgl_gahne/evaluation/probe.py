@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gahne.evaluation.held_out import sample_rows
 from dgl_gahne.evaluation.scores import summed_loss
 from dgl_gahne.graph.data import TRAIN
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.models.classifier import Classifier, Target
+from dgl_gahne.ops.indices import sample_rows
 
 _MOST_SCORES = 1 << 22
 _ITERATIONS = 100

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dgl_gahne.distributed import World
 from dgl_gahne.models.classifier import Classifier
+from dgl_gahne.runtime.ranks import World
 
 _SCORES_IN_CHUNK = 1 << 22
 

@@ -14,8 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from dgl_gahne.graph.data import HeldOutEdges, Labels, Relation
-from dgl_gahne.graph.inputs import InputPlan
-from dgl_gahne.graph.links import Links
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
 
 # Bounds the index arrays of one chunk to some tens of megabytes.
@@ -32,7 +31,7 @@ def edge_chunks(edges: np.ndarray, most_nodes: int) -> Iterator[tuple[int, int]]
 
 @dataclass(frozen=True)
 class Adjacency:
-    """One arc's edges in CSC form: for each node, the neighbours that lead into it."""
+    """One edge type's edges in CSC form: for each node, the neighbours that lead into it."""
 
     indptr: np.ndarray  # [nodes + 1]
     sources: np.ndarray  # [edges]
@@ -51,13 +50,29 @@ class Space:
 
 
 @dataclass(frozen=True)
+class Links:
+    """The unit of training is a *pair*: two nodes, with every edge between them, in any relation
+    and either direction. An edge is named by its *place* in all edge types' edges laid end to end.
+    """
+
+    relations: tuple[int, ...]  # the predicted ones, each as its first channel
+    held_out: dict[str, HeldOutEdges]  # "valid" and "test"
+    places: np.ndarray  # [edges], pair by pair
+    pair_starts: np.ndarray  # [pairs + 1]: where each starts in `places`
+
+    @property
+    def pairs(self) -> int:
+        return len(self.pair_starts) - 1
+
+
+@dataclass(frozen=True)
 class PreparedGraph:
     folder: Path
     fingerprint: str
     schema: Schema
     counts: tuple[int, ...]
     edge_counts: tuple[int, ...]  # of each channel's relation, as given
-    adjacency: tuple[Adjacency, ...]  # for each of schema.arcs
+    adjacency: tuple[Adjacency, ...]  # for each of schema.etypes
     widths: tuple[int, ...]  # of each type's own features
     spaces: dict[int, Space]
     named_ids: dict[int, pa.Array]
@@ -98,7 +113,7 @@ class PreparedGraph:
 
     def relation(self, channel: int) -> Relation:
         """The edges of the relation whose first channel this is, each once."""
-        named, edges = self.schema.channels[channel], self.adjacency[self.schema.arc_of(channel)]
+        named, edges = self.schema.channels[channel], self.adjacency[self.schema.etype_of(channel)]
         dst = np.repeat(np.arange(len(edges.degree), dtype=np.int32), np.diff(edges.indptr))
         src, weight = edges.sources, edges.weights
         if named.src_type == named.dst_type and named.direction == "both":
@@ -127,8 +142,8 @@ class PreparedGraph:
         """Cut sorted global numbers into pieces with a bounded number of nodes and of edges."""
         typed = self.by_type(nodes)
         edges = [np.zeros(len(own), np.int64) for own in typed]
-        for arc, adjacency in zip(self.schema.arcs, self.adjacency, strict=True):
-            own = typed[arc.dst]
-            edges[arc.dst] += adjacency.indptr[own + 1] - adjacency.indptr[own]
+        for etype, adjacency in zip(self.schema.etypes, self.adjacency, strict=True):
+            own = typed[etype.dst]
+            edges[etype.dst] += adjacency.indptr[own + 1] - adjacency.indptr[own]
         for start, stop in edge_chunks(np.concatenate(edges), most_nodes):
             yield nodes[start:stop]

@@ -26,13 +26,13 @@ class Channel:
 
 
 @dataclass(frozen=True)
-class Arc:
+class EdgeType:
     """The edges of one channel that lead into one node type. Types and channels are numbers."""
 
     channel: int
     src: int
     dst: int
-    reverse: int  # the arc of the same channel that leads into `src`
+    reverse: int  # the edge type of the same channel that leads into `src`
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,17 @@ class Schema:
         return cls(tuple(node_types), tuple(channels))
 
     @cached_property
-    def arcs(self) -> tuple[Arc, ...]:
+    def etypes(self) -> tuple[EdgeType, ...]:
         """Ordered by channel, then by the type they lead into."""
-        arcs: list[Arc] = []
+        etypes: list[EdgeType] = []
         for index, channel in enumerate(self.channels):
             low, high = sorted(map(self.node_types.index, (channel.src_type, channel.dst_type)))
-            first = len(arcs)
+            first = len(etypes)
             if low == high:
-                arcs.append(Arc(index, low, low, first))
+                etypes.append(EdgeType(index, low, low, first))
             else:
-                arcs += [Arc(index, high, low, first + 1), Arc(index, low, high, first)]
-        return tuple(arcs)
+                etypes += [EdgeType(index, high, low, first + 1), EdgeType(index, low, high, first)]
+        return tuple(etypes)
 
     @cached_property
     def relation_of(self) -> tuple[int, ...]:
@@ -83,21 +83,23 @@ class Schema:
         return tuple(i - (c.direction == "backward") for i, c in enumerate(self.channels))
 
     @cached_property
-    def _first_arcs(self) -> dict[int, int]:
-        return {arc.channel: index for index, arc in reversed(list(enumerate(self.arcs)))}
+    def _first_etypes(self) -> dict[int, int]:
+        return {etype.channel: index for index, etype in reversed(list(enumerate(self.etypes)))}
 
-    def arc_of(self, channel: int) -> int:
-        """The channel's arc that leads into its relation's destination type."""
-        first = self._first_arcs[channel]
-        return first + (self.node_types[self.arcs[first].dst] != self.channels[channel].dst_type)
+    def etype_of(self, channel: int) -> int:
+        """The channel's edge type that leads into its relation's destination type."""
+        first = self._first_etypes[channel]
+        return first + (self.node_types[self.etypes[first].dst] != self.channels[channel].dst_type)
 
-    def opposite(self, arc: int) -> int:
-        """The arc that holds the same edges the other way round."""
-        direction = self.channels[self.arcs[arc].channel].direction
-        return {"both": self.arcs[arc].reverse, "forward": arc + 1, "backward": arc - 1}[direction]
+    def opposite(self, etype: int) -> int:
+        """The edge type that holds the same edges the other way round."""
+        direction = self.channels[self.etypes[etype].channel].direction
+        return {"both": self.etypes[etype].reverse, "forward": etype + 1, "backward": etype - 1}[
+            direction
+        ]
 
     def ends_of(self, channels: Collection[int]) -> list[int]:
-        return sorted({arc.dst for arc in self.arcs if arc.channel in channels})
+        return sorted({etype.dst for etype in self.etypes if etype.channel in channels})
 
     def type_number(self, name: str) -> int:
         if name not in self.node_types:

@@ -5,20 +5,19 @@ import torch
 
 from dgl_gahne.config.schema import Config
 from dgl_gahne.graph.data import TRAIN, Labels
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.labels import KnownLabels
+from dgl_gahne.inputs.skip import skip_tables
 from dgl_gahne.models.baseline import Baseline
 from dgl_gahne.models.classifier import Target
 from dgl_gahne.models.gahne import GahneNetwork
 from dgl_gahne.models.registry import BASELINES, caches_first_hop, learned_width
-from dgl_gahne.models.trained import Blueprint, Model
-from dgl_gahne.placement import home_for, place
-from dgl_gahne.sampling.first_hop_cache import exact_first_hop
-from dgl_gahne.sampling.fixed import ExactFirstHop, Features
-from dgl_gahne.sampling.label_inputs import KnownLabels
-from dgl_gahne.sampling.own import own_tables
+from dgl_gahne.models.trained import Model, ModelSpec
+from dgl_gahne.ops.indices import distinct
+from dgl_gahne.runtime.devices import home_for, place
+from dgl_gahne.sampling.first_hop import ExactFirstHop, Features, exact_first_hop
 from dgl_gahne.sampling.sampler import Sampler
-from dgl_gahne.sparse import distinct
 
 _LINKED_ROW_DEVIATION = 0.3
 
@@ -46,7 +45,7 @@ def build_sampler(
     if baseline:
         assert labelled is not None
         return baseline.sampler(graph, plan, place(fixed, device), config.model, labelled)
-    own = own_tables(graph, plan, config, labelled, known)
+    own = skip_tables(graph, plan, config, labelled, known)
     return Sampler(graph, plan, config.model.order, place(fixed, device), place(own, device))
 
 
@@ -76,7 +75,7 @@ def build_model(
     sampler: Sampler, labels: Labels | None, config: Config, device: torch.device
 ) -> Model:
     graph = sampler.graph
-    blueprint = Blueprint(
+    spec = ModelSpec(
         config.model,
         graph.schema,
         sampler.plan,
@@ -93,7 +92,7 @@ def build_model(
     with_adam_state = 3 * 4 * shape[0] * shape[1]
     torch.manual_seed(config.train.seed)
     table = torch.zeros(shape, device=home_for(with_adam_state, device))
-    model = Model.build(blueprint, table, device)
+    model = Model.build(spec, table, device)
     _scatter_linked_rows(table, sampler)
 
     seeds = _seeds(graph, labels)

@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dgl_gahne import files
-from dgl_gahne.console import say
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, Labels
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.classifier import Target
-from dgl_gahne.models.trained import Blueprint
-from dgl_gahne.run_folder import RunFolder
+from dgl_gahne.models.trained import ModelSpec
+from dgl_gahne.runtime.console import say
+from dgl_gahne.storage import files
+from dgl_gahne.storage.run_folder import RunFolder
 
 _IDS = pa.schema([("type", pa.int32()), ("id", pa.large_string())])
 
@@ -36,9 +36,9 @@ def require_schema(trained: Schema, graph: PreparedGraph) -> None:
     _require_equal("channels", trained.channels, graph.schema.channels)
 
 
-def require_fit(blueprint: Blueprint, graph: PreparedGraph) -> None:
-    require_schema(blueprint.schema, graph)
-    _require_equal("feature widths", blueprint.plan.widths, graph.widths)
+def require_fit(spec: ModelSpec, graph: PreparedGraph) -> None:
+    require_schema(spec.schema, graph)
+    _require_equal("feature widths", spec.plan.widths, graph.widths)
 
 
 def _read(path: Path, *columns: str) -> pa.Table:
@@ -110,14 +110,14 @@ def match_vectors(run: RunFolder, graph: PreparedGraph, name: str) -> np.ndarray
     return _match(before, graph, node_type)
 
 
-def compare_nodes(run: RunFolder, blueprint: Blueprint, graph: PreparedGraph) -> None:
+def compare_nodes(run: RunFolder, spec: ModelSpec, graph: PreparedGraph) -> None:
     """Check the types whose ids matter: those with learned rows or with label inputs."""
-    before = _learned_ids(run) if blueprint.plan.has_learned else {}
-    if blueprint.known_labels is not None and blueprint.target is not None:
-        labelled = graph.schema.type_number(blueprint.target.node_type)
+    before = _learned_ids(run) if spec.plan.has_learned else {}
+    if spec.known_labels is not None and spec.target is not None:
+        labelled = graph.schema.type_number(spec.target.node_type)
         before[labelled] = _as_text(_read(run.predictions, "id")["id"])
     known = sum((_match(ids, graph, node_type) >= 0).sum() for node_type, ids in before.items())
-    if before and not known and not blueprint.plan.has_fixed:
+    if before and not known and not spec.plan.has_fixed:
         raise GahneError(
             "No node of this graph was in training, and the model has no features to go by. "
             "Include the known neighbours of the new nodes, under the ids that they had."

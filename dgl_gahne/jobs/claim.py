@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dgl_gahne.config.schema import Config
-from dgl_gahne.console import say
-from dgl_gahne.distributed import World
 from dgl_gahne.errors import GahneError
-from dgl_gahne.export.folder import check_replaceable
-from dgl_gahne.locking import exclusive
-from dgl_gahne.run_folder import RunFolder, identity
+from dgl_gahne.runtime.console import say
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.storage.export_folder import check_replaceable
+from dgl_gahne.storage.locks import exclusive
+from dgl_gahne.storage.run_folder import RunFolder, identity
 
 
 @dataclass(frozen=True)

@@ -7,32 +7,31 @@ from pathlib import Path
 
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.config.model import SHALLOW_MODELS
-from dgl_gahne.console import say
 from dgl_gahne.data.link_split import hold_out_links
 from dgl_gahne.data.prepare import prepare
-from dgl_gahne.distributed import join
-from dgl_gahne.embeddings import LINKS, PREDICTIONS
 from dgl_gahne.errors import GahneError
-from dgl_gahne.export.folder import (
+from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inference.export import (
     Export,
-    check_replaceable,
     embed_types,
     exported_types,
     needed_types,
     write_folder,
 )
-from dgl_gahne.export.links import write_links
-from dgl_gahne.export.predictions import write_predictions
-from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inference.links import write_links
+from dgl_gahne.inference.predictions import write_predictions
 from dgl_gahne.jobs.assembly import build_sampler
 from dgl_gahne.jobs.changes import compare_nodes, require_fit, with_trained_split
 from dgl_gahne.jobs.claim import require_agreement
 from dgl_gahne.jobs.summary import describe_graph
-from dgl_gahne.locking import exclusive
 from dgl_gahne.models.learned_ids import match_rows
 from dgl_gahne.models.trained import Model
-from dgl_gahne.placement import place
-from dgl_gahne.run_folder import RunFolder
+from dgl_gahne.runtime.console import say
+from dgl_gahne.runtime.devices import place
+from dgl_gahne.runtime.ranks import join
+from dgl_gahne.storage.export_folder import LINKS, PREDICTIONS, check_replaceable
+from dgl_gahne.storage.locks import exclusive
+from dgl_gahne.storage.run_folder import RunFolder
 
 
 def embed(
@@ -56,7 +55,7 @@ def embed(
         return embed_shallow(run, out, config, load_graph)
     with join(settings.device, settings.threads, settings.timeout_seconds) as world:
         model = Model.load(run.model, world.device)
-        trained = model.blueprint
+        trained = model.spec
         if load_graph:
             graph = load_graph()
         else:

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from dgl_gahne import files
 from dgl_gahne.config.schema import Config
-from dgl_gahne.embeddings import MANIFEST, Embeddings
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.held_out import HeldOut
 from dgl_gahne.evaluation.protocol import REPEATS, Spread, score_embeddings
 from dgl_gahne.evaluation.score_names import TITLES
-from dgl_gahne.run_folder import RunFolder
-from dgl_gahne.vector_files import read_vectors
+from dgl_gahne.inference.embeddings import Embeddings
+from dgl_gahne.storage import files
+from dgl_gahne.storage.export_folder import MANIFEST
+from dgl_gahne.storage.run_folder import RunFolder
+from dgl_gahne.storage.vector_files import read_vectors
 
 EVALUATION_FORMAT = 1
 

@@ -15,7 +15,7 @@ from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
 from dgl_gahne.graph.data import SPLITS, VALID, Labels
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.jobs.shallow import describe_shallow, resolve_any
 from dgl_gahne.jobs.sizing import Sizes, estimate
@@ -67,8 +67,8 @@ def _list(title: str, entries: Iterable[str]) -> str:
 
 def _nodes(graph: PreparedGraph, plan: InputPlan) -> str:
     linked = [np.zeros(count, bool) for count in graph.counts]
-    for arc, adjacency in zip(graph.schema.arcs, graph.adjacency, strict=True):
-        linked[arc.dst] |= adjacency.slot >= 0
+    for etype, adjacency in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        linked[etype.dst] |= adjacency.slot >= 0
     rows = [
         (name, count, count - int(linked[number].sum()), input_of(plan, number))
         for number, (name, count) in enumerate(
@@ -80,14 +80,14 @@ def _nodes(graph: PreparedGraph, plan: InputPlan) -> str:
 
 def _degrees(graph: PreparedGraph) -> str:
     rows, schema = [], graph.schema
-    for arc, adjacency in zip(schema.arcs, graph.adjacency, strict=True):
+    for etype, adjacency in zip(schema.etypes, graph.adjacency, strict=True):
         degrees = np.diff(adjacency.indptr)
         some = degrees[:: 1 + len(degrees) // _NODES_FOR_MEDIAN]
         rows.append(
             (
-                str(schema.channels[arc.channel]),
-                graph.edge_counts[arc.channel],
-                schema.node_types[arc.dst],
+                str(schema.channels[etype.channel]),
+                graph.edge_counts[etype.channel],
+                schema.node_types[etype.dst],
                 len(degrees) - int(np.count_nonzero(degrees)),
                 _Amount(f"{np.median(some) if len(some) else 0:,.1f}".removesuffix(".0")),
                 _Amount(f"{len(adjacency.sources) / max(len(degrees), 1):,.1f}"),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dgl_gahne.embeddings import Embeddings
+from dgl_gahne.inference.embeddings import Embeddings
 
 
 def _cell(value: object) -> str:

@@ -5,24 +5,24 @@ from typing import Any
 
 import numpy as np
 
-from dgl_gahne import files
-from dgl_gahne.console import say
 from dgl_gahne.evaluation.probe import can_probe, fit_probe
-from dgl_gahne.evaluation.report import write_report
+from dgl_gahne.evaluation.report.page import write_report
 from dgl_gahne.evaluation.scores import decide, score
-from dgl_gahne.export.folder import Export, write_folder
-from dgl_gahne.export.predictions import write_predictions
 from dgl_gahne.graph.data import SPLITS, TEST, VALID
+from dgl_gahne.inference.export import Export, write_folder
+from dgl_gahne.inference.predictions import write_predictions
 from dgl_gahne.jobs.claim import Job
 from dgl_gahne.models.classifier import Classifier
 from dgl_gahne.models.trained import Model
+from dgl_gahne.runtime.console import say
 from dgl_gahne.sampling.sampler import Sampler
-from dgl_gahne.training.position import Position
+from dgl_gahne.storage import files
+from dgl_gahne.training.position import TrainingState
 
 Scores = dict[str, float]
 
 
-def withdraw_results(job: Job, position: Position) -> None:
+def withdraw_results(job: Job, position: TrainingState) -> None:
     """Mark the run as unfinished. Call it before the model's file is replaced."""
     run = job.run
     if job.writes:
@@ -49,7 +49,7 @@ def _class_scores(job: Job, export: Export, classifier: Classifier, split: int) 
 def write_results(
     job: Job,
     export: Export,
-    position: Position,
+    position: TrainingState,
     network: tuple[Model, Sampler] | None = None,
     link_scores: Mapping[str, Scores] | None = None,
 ) -> None:

@@ -12,21 +12,21 @@ import torch
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.config.model import SHALLOW_MODELS
 from dgl_gahne.config.schema import Config
-from dgl_gahne.console import say
 from dgl_gahne.data.prepare import prepare
-from dgl_gahne.distributed import World, join
 from dgl_gahne.errors import GahneError, suggest
-from dgl_gahne.export.folder import Export, exported_types, write_folder
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inference.export import Export, exported_types, write_folder
 from dgl_gahne.jobs.changes import match_vectors, require_schema, write_vector_ids
 from dgl_gahne.jobs.claim import locked_job
 from dgl_gahne.jobs.results import withdraw_results, write_results
 from dgl_gahne.jobs.summary import describe_graph
-from dgl_gahne.locking import exclusive
-from dgl_gahne.run_folder import RunFolder
-from dgl_gahne.shallow.loop import Loop
-from dgl_gahne.shallow.method import method_of
-from dgl_gahne.shallow.saved import ShallowModel
+from dgl_gahne.models.shallow.loop import Loop
+from dgl_gahne.models.shallow.method import method_of
+from dgl_gahne.models.shallow.saved import ShallowModel
+from dgl_gahne.runtime.console import say
+from dgl_gahne.runtime.ranks import World, join
+from dgl_gahne.storage.locks import exclusive
+from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.training.defaults import resolve
 
 GraphLoader = Callable[[], PreparedGraph] | None

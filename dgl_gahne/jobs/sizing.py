@@ -6,12 +6,12 @@ import numpy as np
 
 from dgl_gahne.config.schema import Config
 from dgl_gahne.graph.data import TRAIN
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.inference import PRIVATE_TABLE_BYTES
+from dgl_gahne.inference.layerwise import PRIVATE_TABLE_BYTES
+from dgl_gahne.inputs.learned import LearnedColumns
 from dgl_gahne.models.registry import BASELINES, caches_first_hop, learned_width, state_tables
-from dgl_gahne.sampling.first_hop_cache import cache_bytes
-from dgl_gahne.sampling.learned import LearnedColumns
+from dgl_gahne.sampling.first_hop import cache_bytes
 from dgl_gahne.training.defaults import resolve
 
 _LIBRARY_BYTES = 450e6  # torch, DGL and the rest, once imported
@@ -46,12 +46,12 @@ def _step_bytes(graph: PreparedGraph, plan: InputPlan, config: Config) -> float:
     total = 0.0
     for layer in reversed(range(config.model.layers)):
         rows, reached = nodes.sum(), nodes.copy()
-        for arc, adjacency in zip(schema.arcs, graph.adjacency, strict=True):
-            share = nodes[arc.dst] / max(counts[arc.dst], 1)
+        for etype, adjacency in zip(schema.etypes, graph.adjacency, strict=True):
+            share = nodes[etype.dst] / max(counts[etype.dst], 1)
             rows += share * adjacency.members
             edges = len(adjacency.sources)
             edges = min(edges, adjacency.members * (fanouts[layer] or edges))
-            reached[arc.src] += share * edges * config.model.order
+            reached[etype.src] += share * edges * config.model.order
         total += 4 * rows * config.model.hidden * _SAVED_COPIES_OF_A_ROW
         if layer == 0:
             total += 4 * rows * 2 * max(map(plan.width, plan.whole_spaces(schema)))

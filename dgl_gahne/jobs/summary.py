@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from dgl_gahne.config.schema import Config
-from dgl_gahne.distributed import World
 from dgl_gahne.evaluation.leaks import Leak
 from dgl_gahne.graph.data import SPLITS
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.models.registry import BASELINES, caches_first_hop
+from dgl_gahne.runtime.ranks import World
 
 _MOST_NAMES = 5
 GENERATED = "This graph is generated: its scores say nothing about any real data set."

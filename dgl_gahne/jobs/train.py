@@ -9,22 +9,17 @@ from typing import Any
 
 import torch
 
-from dgl_gahne import memory
-from dgl_gahne.config.links import MOST_HELD_OUT
 from dgl_gahne.config.model import SHALLOW_MODELS
-from dgl_gahne.config.schema import Config
-from dgl_gahne.console import say
+from dgl_gahne.config.schema import MOST_HELD_OUT, Config
 from dgl_gahne.data.link_split import hold_out_links
 from dgl_gahne.data.prepare import prepare
-from dgl_gahne.distributed import join
-from dgl_gahne.embeddings import LINKS
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
 from dgl_gahne.evaluation.links import LinkScorer
-from dgl_gahne.export.folder import Export, embed_types, exported_types, needed_types
-from dgl_gahne.export.links import write_links
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inference.export import Export, embed_types, exported_types, needed_types
+from dgl_gahne.inference.links import write_links
 from dgl_gahne.jobs.assembly import build_model, build_sampler
 from dgl_gahne.jobs.claim import Job, locked_job
 from dgl_gahne.jobs.results import withdraw_results, write_results
@@ -32,11 +27,15 @@ from dgl_gahne.jobs.sizing import estimate
 from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_training
 from dgl_gahne.models.learned_ids import write_learned_ids
 from dgl_gahne.models.trained import Model
-from dgl_gahne.run_folder import RunFolder
+from dgl_gahne.runtime import memory
+from dgl_gahne.runtime.console import say
+from dgl_gahne.runtime.ranks import join
 from dgl_gahne.sampling.sampler import Sampler
+from dgl_gahne.storage.export_folder import LINKS
+from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.training.defaults import input_plan, resolve, trained_labels, uses_bfloat16
 from dgl_gahne.training.loop import Trainer
-from dgl_gahne.training.position import Position
+from dgl_gahne.training.position import TrainingState
 
 
 @contextmanager
@@ -68,7 +67,7 @@ def _link_scores(job: Job, export: Export, weights: torch.Tensor, split: str) ->
     return scores
 
 
-def _finish(job: Job, model: Model, sampler: Sampler, position: Position) -> None:
+def _finish(job: Job, model: Model, sampler: Sampler, position: TrainingState) -> None:
     graph, config = sampler.graph, job.config
     if position.epoch < config.train.epochs:
         say(f"Stopped early: {position.stale_epochs} epochs brought no gain (train.patience).")

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from dgl_gahne.batch import Layout
 from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.schema import Schema
+from dgl_gahne.sampling.batch import Layout
 
 
 def channel_number(schema: Schema, name: str) -> int:

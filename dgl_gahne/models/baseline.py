@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gahne.batch import OwnInputs
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.network import Network, State
-from dgl_gahne.nn.dropout import dropout
-from dgl_gahne.nn.functional import glorot, relu
+from dgl_gahne.ops.dropout import dropout
+from dgl_gahne.ops.linear import glorot, relu
+from dgl_gahne.sampling.batch import SkipInputs
 from dgl_gahne.sampling.branches import BaselineSampler
 from dgl_gahne.sampling.sampler import Sampler
 
@@ -54,7 +54,7 @@ class Baseline(Network):
         """ReLU, except after the last layer, which is linear as GAHNE's is."""
         return relu(rows) if layer < self.depth - 1 else rows
 
-    def fuse(self, state: State, own: OwnInputs | None = None) -> Tensor:
+    def fuse(self, state: State, own: SkipInputs | None = None) -> Tensor:
         return state[0]
 
     def zero_unreached(self, sampler: Sampler, seeds: np.ndarray) -> None:

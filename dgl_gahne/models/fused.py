@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dgl_gahne.batch import OwnInputs
 from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.models.network import Network, State
 from dgl_gahne.nn.distmult import DistMult, equal_lengths
-from dgl_gahne.nn.dropout import dropout
-from dgl_gahne.nn.functional import glorot
+from dgl_gahne.ops.dropout import dropout
+from dgl_gahne.ops.linear import glorot
+from dgl_gahne.sampling.batch import SkipInputs
 
 
 def _among(rows: Tensor, start: int, nodes: int) -> Tensor:
@@ -45,7 +45,7 @@ class FusedNetwork(Network):
         # With features alone the first layer starts at zero, and a zero has no direction.
         nn.init.normal_(self.fusion_bias, std=0.1)
 
-    def parts(self, state: State, own: OwnInputs | None) -> list[Tensor]:
+    def parts(self, state: State, own: SkipInputs | None) -> list[Tensor]:
         graph = torch.addmm(self.fusion_bias, torch.cat(tuple(state), dim=1), self.fusion_weight)
         if own is not None and own.values.shape[1]:
             added = dropout(own.values, self.dropout, self.training) @ self.own_weight
@@ -57,6 +57,6 @@ class FusedNetwork(Network):
         label = torch.addmm(self.label_bias, own.labels, self.label_weight)
         return [graph, _among(label, own.start, len(graph))]
 
-    def fuse(self, state: State, own: OwnInputs | None = None) -> Tensor:
+    def fuse(self, state: State, own: SkipInputs | None = None) -> Tensor:
         graph, *label = self.parts(state, own)
         return graph.lerp(label[0], self.label_share) if label else graph

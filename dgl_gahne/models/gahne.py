@@ -2,16 +2,16 @@
 
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Block, Inputs, Layout
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.ablations import Ablation
 from dgl_gahne.models.fused import FusedNetwork
 from dgl_gahne.models.network import State
 from dgl_gahne.nn.aggregators import build_aggregator
 from dgl_gahne.nn.convolutions import HiddenConvolution, InputConvolution
-from dgl_gahne.nn.functional import relu
+from dgl_gahne.ops.linear import relu
+from dgl_gahne.sampling.batch import Inputs, Layout, Operators
 
 
 class GahneNetwork(FusedNetwork):
@@ -56,5 +56,5 @@ class GahneNetwork(FusedNetwork):
     def first_layer(self, inputs: Inputs, learned: Tensor | None) -> State:
         return self._combine(0, inputs.layout, *self.first(inputs, learned, self.classifier.device))
 
-    def later_layer(self, layer: int, layout: Layout, block: Block, state: State) -> State:
+    def later_layer(self, layer: int, layout: Layout, block: Operators, state: State) -> State:
         return self._combine(layer, layout, *self.later[layer - 1](layout, block, state))

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import torch
 from torch import Tensor
 
-from dgl_gahne import files
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.sampling.learned import LearnedColumns
+from dgl_gahne.inputs.learned import LearnedColumns
+from dgl_gahne.storage import files
 
 _SCHEMA = pa.schema([("channel", pa.int32()), ("type", pa.int32()), ("id", pa.large_string())])
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Batch, Block, Inputs, Layout, OwnInputs
 from dgl_gahne.nn.distmult import DistMult
+from dgl_gahne.sampling.batch import Batch, Inputs, Layout, Operators, SkipInputs
 
 State = Sequence[Tensor]  # what a layer hands to the next, each [nodes, a width]
 
@@ -28,13 +28,13 @@ class Network(nn.Module, ABC):
     def first_layer(self, inputs: Inputs, learned: Tensor | None) -> State: ...
 
     @abstractmethod
-    def later_layer(self, layer: int, layout: Layout, block: Block, state: State) -> State: ...
+    def later_layer(self, layer: int, layout: Layout, block: Operators, state: State) -> State: ...
 
     @abstractmethod
-    def fuse(self, state: State, own: OwnInputs | None = None) -> Tensor:
+    def fuse(self, state: State, own: SkipInputs | None = None) -> Tensor:
         """The embeddings [nodes, width], from the last layer's state."""
 
-    def parts(self, state: State, own: OwnInputs | None) -> list[Tensor]:
+    def parts(self, state: State, own: SkipInputs | None) -> list[Tensor]:
         """What `fuse` mixes, each [nodes, width]. Training gives each a loss of its own."""
         return [self.fuse(state, own)]
 

@@ -4,11 +4,11 @@ from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.config.schema import Config
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.baseline import Baseline
-from dgl_gahne.models.dhne import Dhne
-from dgl_gahne.models.gat import Gat
-from dgl_gahne.models.gcn import Gcn
-from dgl_gahne.models.han import Han
-from dgl_gahne.models.rgcn import Rgcn
+from dgl_gahne.models.baselines.dhne import Dhne
+from dgl_gahne.models.baselines.gat import Gat
+from dgl_gahne.models.baselines.gcn import Gcn
+from dgl_gahne.models.baselines.han import Han
+from dgl_gahne.models.baselines.rgcn import Rgcn
 
 BASELINES: dict[str, type[Baseline]] = {
     "gcn": Gcn,

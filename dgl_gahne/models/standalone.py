@@ -8,23 +8,24 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Batch, Block, FirstHop, Inputs, to_device
 from dgl_gahne.config.model import AggregatorName, ModelConfig
-from dgl_gahne.data.memory.relations import find_mirrors, read_relations, without_mirrors
-from dgl_gahne.data.memory.source import Keys, require_graph
+from dgl_gahne.data.objects.relations import find_mirrors, read_relations, without_mirrors
+from dgl_gahne.data.objects.source import Keys, require_graph
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.models.gahne import GahneNetwork
-from dgl_gahne.sampling.blocks import (
+from dgl_gahne.ops.indices import starts_of
+from dgl_gahne.runtime.devices import to_device
+from dgl_gahne.sampling.batch import Batch, FirstHop, Inputs, Operators
+from dgl_gahne.sampling.dgl_blocks import DEGREES, REVERSE, etype_graph, incoming, schema_of
+from dgl_gahne.sampling.first_hop import join_spaces
+from dgl_gahne.sampling.neighbours import InEdges
+from dgl_gahne.sampling.operators import (
     TypeColumns,
-    build_block,
     build_layout,
+    build_operators,
     prepare_gradients,
-    starts_of,
 )
-from dgl_gahne.sampling.dgl_blocks import DEGREES, REVERSE, arc_graph, incoming, schema_of
-from dgl_gahne.sampling.fixed import join_spaces
-from dgl_gahne.sampling.neighbours import Incoming
 
 
 def prepare_graph(graph: Any, weights: Keys = None, directed: Collection[str] = ()) -> Any:
@@ -43,7 +44,7 @@ def prepare_graph(graph: Any, weights: Keys = None, directed: Collection[str] = 
     relations = read_relations(graph, weights)
     relations = without_mirrors(relations, find_mirrors(relations, directed))
     counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}
-    prepared = arc_graph(counts, relations, directed, graph.idtype).to(graph.device)
+    prepared = etype_graph(counts, relations, directed, graph.idtype).to(graph.device)
     for node_type in graph.ntypes:
         prepared.nodes[node_type].data.update(graph.nodes[node_type].data)
     return prepared
@@ -102,11 +103,11 @@ class GAHNE(nn.Module):
         """Random wherever the loss reaches. The network's own first layer starts at zero, which a
         loss on products of embeddings, as in link prediction, could never leave.
         """
-        arcs, first = self.schema.arcs, self.network.first
+        etypes, first = self.schema.etypes, self.network.first
         types = set(map(self.schema.type_number, loss_on))
         for layer in [*reversed(self.network.later), first]:
-            channels = sorted({arc.channel for arc in arcs if arc.dst in types})
-            types |= {arc.src for arc in arcs if arc.dst in types}
+            channels = sorted({etype.channel for etype in etypes if etype.dst in types})
+            types |= {etype.src for etype in etypes if etype.dst in types}
             if layer is not first:
                 layer.get_buffer("reached").zero_()[channels] = 1
         blocks = first.whole_weight.split(list(self.plan.widths))
@@ -174,15 +175,15 @@ class GAHNE(nn.Module):
         return tables
 
     def _block(
-        self, nodes: list[np.ndarray], hops: list[list[Incoming]], starts: dict[int, int], rows: int
-    ) -> Block:
-        block = build_block(self.schema, nodes, hops, TypeColumns(self.schema, starts))
+        self, nodes: list[np.ndarray], hops: list[list[InEdges]], starts: dict[int, int], rows: int
+    ) -> Operators:
+        block = build_operators(self.schema, nodes, hops, TypeColumns(self.schema, starts))
         if torch.is_grad_enabled():
             prepare_gradients(block, rows)
         return to_device(block, self.network.classifier.device)
 
     def _first_hop(
-        self, nodes: list[np.ndarray], hops: list[list[Incoming]], tables: dict[int, Tensor]
+        self, nodes: list[np.ndarray], hops: list[list[InEdges]], tables: dict[int, Tensor]
     ) -> FirstHop:
         """P X, one type's features at a time, in a way that gradients can pass."""
         propagated = {}

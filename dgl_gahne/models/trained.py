@@ -7,24 +7,24 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dgl_gahne import tensor_file
 from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
+from dgl_gahne.inputs.labels import KnownLabels
 from dgl_gahne.models.classifier import Classifier, Target
 from dgl_gahne.models.gahne import GahneNetwork
 from dgl_gahne.models.network import Network
 from dgl_gahne.models.registry import BASELINES
 from dgl_gahne.models.whole_twice import WholeTwice
-from dgl_gahne.sampling.label_inputs import KnownLabels
+from dgl_gahne.storage import tensor_file
 
 MODEL_FORMAT = 1
 _TABLE = "learned_table"
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class ModelSpec:
     config: ModelConfig
     schema: Schema
     plan: InputPlan
@@ -40,27 +40,27 @@ class Blueprint:
 
 @dataclass
 class Model:
-    blueprint: Blueprint
+    spec: ModelSpec
     network: Network
     # [rows, hidden], outside the network so that DDP never exchanges it whole.
     table: Tensor
 
     @classmethod
-    def build(cls, blueprint: Blueprint, table: Tensor, device: torch.device) -> "Model":
-        classes = len(blueprint.target.classes) if blueprint.target else 0
-        if baseline := BASELINES.get(blueprint.config.name):
-            arguments = blueprint.schema, blueprint.plan, classes, blueprint.config
-            return cls(blueprint, baseline(*arguments).to(device), table)
-        kind = WholeTwice if blueprint.config.branches == "whole_twice" else GahneNetwork
-        widths = blueprint.own_width, blueprint.label_width
-        network = kind(blueprint.schema, blueprint.plan, classes, blueprint.config, *widths)
-        if blueprint.scores_links:
-            network.add_link_scores(len(blueprint.schema.channels))
-        return cls(blueprint, network.to(device), table)
+    def build(cls, spec: ModelSpec, table: Tensor, device: torch.device) -> "Model":
+        classes = len(spec.target.classes) if spec.target else 0
+        if baseline := BASELINES.get(spec.config.name):
+            arguments = spec.schema, spec.plan, classes, spec.config
+            return cls(spec, baseline(*arguments).to(device), table)
+        kind = WholeTwice if spec.config.branches == "whole_twice" else GahneNetwork
+        widths = spec.own_width, spec.label_width
+        network = kind(spec.schema, spec.plan, classes, spec.config, *widths)
+        if spec.scores_links:
+            network.add_link_scores(len(spec.schema.channels))
+        return cls(spec, network.to(device), table)
 
     @property
     def classifier(self) -> Classifier | None:
-        target = self.blueprint.target
+        target = self.spec.target
         return Classifier(target, self.network.classifier) if target else None
 
     def tensors(self) -> dict[str, Tensor]:
@@ -68,7 +68,7 @@ class Model:
         return {**self.network.state_dict(), _TABLE: self.table}
 
     def save(self, path: Path) -> None:
-        description = asdict(self.blueprint) | {"config": self.blueprint.config.model_dump()}
+        description = asdict(self.spec) | {"config": self.spec.config.model_dump()}
         tensor_file.write(path, MODEL_FORMAT, self.tensors(), description)
 
     @classmethod
@@ -84,6 +84,6 @@ class Model:
         }
         if known := saved.get("known_labels"):
             typed["known_labels"] = KnownLabels(**known)
-        model = cls.build(Blueprint(**saved | typed), tensors.pop(_TABLE), device)
+        model = cls.build(ModelSpec(**saved | typed), tensors.pop(_TABLE), device)
         model.network.load_state_dict(tensors)
         return model

@@ -2,16 +2,15 @@
 
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Block, Inputs, Layout
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.fused import FusedNetwork
 from dgl_gahne.models.network import State
-from dgl_gahne.nn.dropout import dropout
-from dgl_gahne.nn.functional import glorot, relu
-from dgl_gahne.nn.linear import project
 from dgl_gahne.nn.projection import InputProjection
+from dgl_gahne.ops.dropout import dropout
+from dgl_gahne.ops.linear import glorot, project, relu
+from dgl_gahne.sampling.batch import Inputs, Layout, Operators
 
 
 class WholeTwice(FusedNetwork):
@@ -52,7 +51,7 @@ class WholeTwice(FusedNetwork):
         ]
         return self._activate(0, branches)
 
-    def later_layer(self, layer: int, layout: Layout, block: Block, state: State) -> State:
+    def later_layer(self, layer: int, layout: Layout, block: Operators, state: State) -> State:
         branches = []
         for rows, weight in zip(state, self.later[layer - 1].unbind(), strict=True):
             propagated = block.whole @ dropout(rows, self.dropout, self.training)

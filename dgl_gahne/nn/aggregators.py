@@ -9,10 +9,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Layout
-from dgl_gahne.nn.functional import glorot, relu
-from dgl_gahne.nn.gate import gated_sum
-from dgl_gahne.nn.linear import project
+from dgl_gahne.ops.gate import gated_sum
+from dgl_gahne.ops.linear import glorot, project, relu
+from dgl_gahne.sampling.batch import Layout
 
 
 class Mean(nn.Module):

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Block, Inputs, Layout
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
-from dgl_gahne.nn.dropout import drop_rows, dropout, project_dropped
-from dgl_gahne.nn.functional import glorot
-from dgl_gahne.nn.linear import compute_type, project, project_groups
+from dgl_gahne.ops.dropout import drop_rows, dropout, project_dropped
+from dgl_gahne.ops.linear import compute_type, glorot, project, project_groups
+from dgl_gahne.sampling.batch import Inputs, Layout, Operators
 
 
 class InputConvolution(nn.Module):
@@ -75,7 +74,7 @@ class HiddenConvolution(nn.Module):
         self.register_buffer("reached", torch.ones(channels))
 
     def forward(
-        self, layout: Layout, block: Block, state: Sequence[Tensor]
+        self, layout: Layout, block: Operators, state: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor]:
         # In inference the state may be too large for the device, and is then read on the host.
         device = self.whole_weight.device

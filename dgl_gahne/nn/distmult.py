@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dgl_gahne.batch import Questions
+from dgl_gahne.sampling.batch import Questions
 
 _NEVER = -1e4  # finite, so that a question with no wrong answer has a gradient of 0
 _LENGTH = math.sqrt(10)  # so that scores start within ±10

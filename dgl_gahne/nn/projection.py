@@ -6,10 +6,10 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Inputs
-from dgl_gahne.graph.inputs import InputPlan
-from dgl_gahne.nn.dropout import drop_rows, project_dropped
-from dgl_gahne.nn.linear import compute_type
+from dgl_gahne.graph.input_plan import InputPlan
+from dgl_gahne.ops.dropout import drop_rows, project_dropped
+from dgl_gahne.ops.linear import compute_type
+from dgl_gahne.sampling.batch import Inputs
 
 
 class InputProjection(nn.Module):

@@ -11,22 +11,22 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from dgl_gahne.batch import Batch, Block, Filter, FirstHop, Inputs, Layout
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.graph.schema import Arc
-from dgl_gahne.sampling.blocks import starts_of
+from dgl_gahne.graph.schema import EdgeType
+from dgl_gahne.inputs.learned import LearnedColumns
+from dgl_gahne.ops.indices import starts_of
+from dgl_gahne.ops.sparse import Entries, Renumbering, Sparse
+from dgl_gahne.sampling.batch import Batch, Filter, FirstHop, Inputs, Layout, Operators
 from dgl_gahne.sampling.branches import BaselineSampler, select, select_nodes
-from dgl_gahne.sampling.fixed import ExactFirstHop, Features
-from dgl_gahne.sampling.learned import LearnedColumns
+from dgl_gahne.sampling.first_hop import ExactFirstHop, Features
 from dgl_gahne.sampling.metapaths import check_metapaths, metapath_graph
-from dgl_gahne.sampling.neighbours import Incoming, NeighbourSampler
-from dgl_gahne.sparse import Entries, Renumbering, Sparse
+from dgl_gahne.sampling.neighbours import InEdges, NeighbourSampler
 
 
 @dataclass(kw_only=True)
-class Neighbourhoods(Block):
+class Neighbourhoods(Operators):
     """`whole` copies each node's own input, and `channels` is empty."""
 
     graphs: list[Sparse]  # each [nodes, inputs]: A + I, where a sampled edge stands for n/s edges
@@ -51,23 +51,25 @@ class MergedGraphSampler(BaselineSampler):
     learns_channels = False
 
     def _with_self_loops(
-        self, nodes: np.ndarray, arcs: Iterable[tuple[Arc, Incoming]], starts: Sequence[int]
+        self, nodes: np.ndarray, etypes: Iterable[tuple[EdgeType, InEdges]], starts: Sequence[int]
     ) -> Sparse:
         entries: list[Entries] = [(np.arange(len(nodes)), nodes, np.ones(len(nodes)))]
-        for arc, edges in arcs:
-            rows = starts[arc.dst] + edges.positions.take(edges.rows)
-            entries.append((rows, edges.sources + self.graph.offsets[arc.src], edges.weights))
+        for etype, edges in etypes:
+            rows = starts[etype.dst] + edges.positions.take(edges.rows)
+            entries.append((rows, edges.sources + self.graph.offsets[etype.src], edges.weights))
         return Sparse.from_entries(entries, len(nodes))
 
-    def _into_graphs(self, arcs: list[tuple[Arc, Incoming]]) -> list[list[tuple[Arc, Incoming]]]:
-        return [arcs]
+    def _into_graphs(
+        self, etypes: list[tuple[EdgeType, InEdges]]
+    ) -> list[list[tuple[EdgeType, InEdges]]]:
+        return [etypes]
 
-    def layer(self, nodes: np.ndarray, fanout: int | None) -> tuple[Layout, Block]:
+    def layer(self, nodes: np.ndarray, fanout: int | None) -> tuple[Layout, Operators]:
         typed = self.graph.by_type(nodes)
         (hop,) = self.neighbours.incoming(typed, fanout, 1)
-        arcs = list(zip(self.neighbours.graph.schema.arcs, hop, strict=True))
+        etypes = list(zip(self.neighbours.graph.schema.etypes, hop, strict=True))
         starts = starts_of(list(map(len, typed)))
-        graphs = [self._with_self_loops(nodes, own, starts) for own in self._into_graphs(arcs)]
+        graphs = [self._with_self_loops(nodes, own, starts) for own in self._into_graphs(etypes)]
         block = Neighbourhoods(Filter(_nothing()), select([nodes], [len(nodes)]), graphs=graphs)
         return _row_in_each(len(graphs), len(nodes)), block
 
@@ -78,7 +80,7 @@ class MergedGraphSampler(BaselineSampler):
         if self.plan.has_fixed:
             inputs.fixed = FirstHop([], [self._features(*own) for own in enumerate(typed)])
         if self.plan.has_learned:
-            inputs.learned = Block(Filter(_nothing()), select_nodes(typed, self.learned))
+            inputs.learned = Operators(Filter(_nothing()), select_nodes(typed, self.learned))
         return inputs
 
     def batch(
@@ -118,8 +120,10 @@ class MetapathSampler(MergedGraphSampler):
         labelled = graph.schema.type_number(graph.labels.node_type)
         return len(config.metapaths) * graph.counts[labelled] * plan.is_learned(labelled)
 
-    def _into_graphs(self, arcs: list[tuple[Arc, Incoming]]) -> list[list[tuple[Arc, Incoming]]]:
-        return [[arc] for arc in arcs]
+    def _into_graphs(
+        self, etypes: list[tuple[EdgeType, InEdges]]
+    ) -> list[list[tuple[EdgeType, InEdges]]]:
+        return [[etype] for etype in etypes]
 
     def inputs(
         self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
@@ -132,7 +136,7 @@ class MetapathSampler(MergedGraphSampler):
             columns = [self.learned.in_channel(path, own) for path in range(self._paths)]
             groups = [group for found in columns for group in (None, found, None)]
             rows = select(groups, [before, len(own), after] * self._paths)
-            inputs.learned = Block(Filter(rows), _nothing())
+            inputs.learned = Operators(Filter(rows), _nothing())
         else:
             features = functional.pad(self._features(self._labelled, own), (0, 0, before, after))
             inputs.fixed = FirstHop([features] * self._paths, [])

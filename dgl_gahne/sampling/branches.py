@@ -7,13 +7,14 @@ import numpy as np
 from torch import Tensor
 
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.sampling.blocks import Columns, TypeColumns, starts_of
-from dgl_gahne.sampling.fixed import ExactFirstHop, Features, side_by_side
-from dgl_gahne.sampling.learned import LearnedColumns
+from dgl_gahne.inputs.learned import LearnedColumns
+from dgl_gahne.ops.indices import starts_of
+from dgl_gahne.ops.sparse import Sparse, take_rows
+from dgl_gahne.sampling.first_hop import ExactFirstHop, Features, side_by_side
+from dgl_gahne.sampling.operators import Columns, TypeColumns
 from dgl_gahne.sampling.sampler import Sampler
-from dgl_gahne.sparse import Sparse, take_rows
 
 
 def select(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> Sparse:
@@ -72,13 +73,13 @@ class BaselineSampler(Sampler):
 
 
 class _WholeColumns(TypeColumns):
-    def in_channel(self, arc: int, nodes: np.ndarray) -> np.ndarray | None:
+    def in_channel(self, etype: int, nodes: np.ndarray) -> np.ndarray | None:
         return None
 
 
 class _ChannelColumns(TypeColumns):
-    def in_channel(self, arc: int, nodes: np.ndarray) -> np.ndarray | None:
-        return super().in_whole(self.schema.arcs[arc].dst, nodes)
+    def in_channel(self, etype: int, nodes: np.ndarray) -> np.ndarray | None:
+        return super().in_whole(self.schema.etypes[etype].dst, nodes)
 
     def in_whole(self, node_type: int, nodes: np.ndarray) -> np.ndarray | None:
         return None

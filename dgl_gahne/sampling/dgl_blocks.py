@@ -1,7 +1,7 @@
 """Reads blocks from DGL's own samplers as the edges that `blocks.py` builds operators from.
 
 A block knows only the edges that were sampled. So its graph is made here, with an edge type for
-each arc and with every node's true degrees as node data, which DGL copies into each block.
+each edge type and with every node's true degrees as node data, which DGL copies into each block.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,27 +10,27 @@ from typing import Any
 import numpy as np
 import torch
 
-from dgl_gahne.dgl_import import dgl
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import Relation
-from dgl_gahne.graph.schema import Arc, Schema
-from dgl_gahne.sampling.neighbours import Incoming
+from dgl_gahne.graph.schema import EdgeType, Schema
+from dgl_gahne.runtime.dgl_import import dgl
+from dgl_gahne.sampling.neighbours import InEdges
 
 REVERSE = ":reverse"  # ends the name of an edge type that was added
-# [nodes, arcs into the type, 3]: the number of neighbours, their summed weight, and membership.
+# [nodes, edge types into the type, 3]: the neighbours, their summed weight, and membership.
 DEGREES = "gahne_degrees"
 WEIGHTS = "gahne_weight"
 _PREPARE = "Sample from, or pass, the graph that dgl_gahne.prepare_graph returns."
 
 
-def _edge_type(schema: Schema, arc: Arc) -> tuple[str, str, str]:
-    channel, into = schema.channels[arc.channel], schema.node_types[arc.dst]
+def _edge_type(schema: Schema, etype: EdgeType) -> tuple[str, str, str]:
+    channel, into = schema.channels[etype.channel], schema.node_types[etype.dst]
     backward = channel.direction == "backward" or into != channel.dst_type
-    return schema.node_types[arc.src], channel.relation + REVERSE * backward, into
+    return schema.node_types[etype.src], channel.relation + REVERSE * backward, into
 
 
 def schema_of(graph: Any) -> Schema:
-    """Of a graph from `arc_graph`. It follows from the names, so it survives saving the graph."""
+    """Of a graph from `etype_graph`. It follows from the names, so it survives saving the graph."""
     edge_types = graph.canonical_etypes
     if not any(DEGREES in graph.nodes[node_type].data for node_type in graph.ntypes):
         raise GahneError(f"This graph has no degrees. {_PREPARE}")
@@ -43,21 +43,21 @@ def schema_of(graph: Any) -> Schema:
     return Schema.of(graph.ntypes, relations, directed)
 
 
-def arc_graph(
+def etype_graph(
     counts: Mapping[str, int], relations: Sequence[Relation], directed: Collection[str], idtype: Any
 ) -> Any:
     by_type = {(each.src_type, each.name, each.dst_type): each for each in relations}
-    # Sorted as DGL sorts them, so that `schema_of` finds the arcs in this order.
+    # Sorted as DGL sorts them, so that `schema_of` finds the edge types in this order.
     schema = Schema.of(sorted(counts), sorted(by_type), directed)
     edges, weights = {}, {}
     degrees: dict[str, list[np.ndarray]] = {}
-    for arc in schema.arcs:
-        channel, edge_type = schema.channels[arc.channel], _edge_type(schema, arc)
+    for etype in schema.etypes:
+        channel, edge_type = schema.channels[etype.channel], _edge_type(schema, etype)
         relation = by_type[channel.src_type, channel.relation, channel.dst_type]
         src, dst, weight = relation.src, relation.dst, relation.weight
         if edge_type[1] != relation.name:
             src, dst = dst, src
-        elif arc.src == arc.dst and channel.direction == "both":
+        elif etype.src == etype.dst and channel.direction == "both":
             back = src != dst  # an edge from a node to itself is its own reverse
             src, dst = np.concatenate([src, dst[back]]), np.concatenate([dst, src[back]])
             weight = None if weight is None else np.concatenate([weight, weight[back]])
@@ -67,7 +67,7 @@ def arc_graph(
         nodes = counts[edge_type[2]]
         neighbours = np.bincount(dst, minlength=nodes)
         member = neighbours > 0
-        if arc.src == arc.dst:
+        if etype.src == etype.dst:
             member[src] = True  # in a directed channel, a node may have outgoing edges only
         columns = [neighbours, np.bincount(dst, weight, nodes), member]
         degrees.setdefault(edge_type[2], []).append(np.stack(columns, axis=1, dtype=np.float32))
@@ -79,9 +79,9 @@ def arc_graph(
     return graph
 
 
-def incoming(schema: Schema, block: Any) -> list[Incoming]:
-    """For each arc, the edges of a block or a whole graph. Nodes keep the block's numbers."""
-    expected = [_edge_type(schema, arc) for arc in schema.arcs]
+def incoming(schema: Schema, block: Any) -> list[InEdges]:
+    """For each edge type, the edges of a block or a whole graph. Nodes keep the block's numbers."""
+    expected = [_edge_type(schema, etype) for etype in schema.etypes]
     if differing := set(expected) ^ set(block.canonical_etypes):
         raise GahneError(
             f"The model's graph and this one differ in the edge type {min(differing)}. {_PREPARE}"
@@ -105,5 +105,5 @@ def incoming(schema: Schema, block: Any) -> list[Incoming]:
             raise GahneError("Edges were added after dgl_gahne.prepare_graph. Prepare it again.")
         members = np.flatnonzero(member).astype(np.int32)
         rows = (np.cumsum(member > 0, dtype=np.int32) - 1)[owners]
-        hop.append(Incoming(members, members, degree[members], rows, sources, weights))
+        hop.append(InEdges(members, members, degree[members], rows, sources, weights))
     return hop

@@ -1,6 +1,6 @@
 """Turns a step's pairs into edges to hide, and into questions with right and wrong answers.
 
-An edge asks in both directions: along this arc, which node leads into that one?
+An edge asks in both directions: along this edge type, which node leads into that one?
 """
 
 from dataclasses import dataclass
@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from dgl_gahne.batch import Questions
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.sparse import positions_in, spans
+from dgl_gahne.ops.indices import positions_in, spans
+from dgl_gahne.sampling.batch import Questions
 
 _MOST_WEIGHT = 5  # or a relation of a few edges would decide a step's direction
 
 
 @dataclass
 class _Asked:
-    """One arc's questions. Nodes have their numbers within the type."""
+    """One edge type's questions. Nodes have their numbers within the type."""
 
-    arc: int
+    etype: int
     nodes: np.ndarray  # [questions], sorted and distinct
     question: np.ndarray  # [edges]
     answer: np.ndarray  # [edges]
@@ -29,33 +29,35 @@ class LinkTargets:
     def __init__(self, graph: PreparedGraph, negatives: int) -> None:
         assert graph.links is not None
         self._graph, self._links, self._negatives = graph, graph.links, negatives
-        self._arc_starts = np.cumsum([0, *(len(edges.sources) for edges in graph.adjacency)])
+        self._etype_starts = np.cumsum([0, *(len(edges.sources) for edges in graph.adjacency)])
         self._position = np.empty(graph.num_nodes, np.int64)
         # Relations count alike. By their edges, DBLP's terms would drown out its venues.
         counts = np.maximum(graph.edge_counts, 1)
         by_channel = np.minimum(counts[list(self._links.relations)].mean() / counts, _MOST_WEIGHT)
-        self._weights = [float(by_channel[arc.channel]) for arc in graph.schema.arcs]
+        self._weights = [float(by_channel[etype.channel]) for etype in graph.schema.etypes]
 
     def edges(self, pairs: np.ndarray) -> dict[int, np.ndarray]:
-        """For each arc that has any, the sorted positions of these pairs' edges."""
+        """For each edge type that has any, the sorted positions of these pairs' edges."""
         starts = self._links.pair_starts
         places = np.sort(
             self._links.places[spans(starts[pairs], starts[pairs + 1] - starts[pairs])]
         )
-        parts = np.split(places, places.searchsorted(self._arc_starts[1:-1]))
-        return {arc: own - self._arc_starts[arc] for arc, own in enumerate(parts) if len(own)}
+        parts = np.split(places, places.searchsorted(self._etype_starts[1:-1]))
+        return {
+            etype: own - self._etype_starts[etype] for etype, own in enumerate(parts) if len(own)
+        }
 
     def _predicted(self, edges: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
         schema = self._graph.schema
         return {
-            arc: own
-            for arc, own in edges.items()
-            if schema.relation_of[schema.arcs[arc].channel] in self._links.relations
+            etype: own
+            for etype, own in edges.items()
+            if schema.relation_of[schema.etypes[etype].channel] in self._links.relations
         }
 
     def total_weight(self, edges: dict[int, np.ndarray]) -> float:
         """Of the right answers that `ask` gives for these edges."""
-        return sum(self._weights[arc] * len(own) for arc, own in self._predicted(edges).items())
+        return sum(self._weights[etype] * len(own) for etype, own in self._predicted(edges).items())
 
     def ask(
         self, edges: dict[int, np.ndarray], seed: int, others: np.ndarray
@@ -63,17 +65,17 @@ class LinkTargets:
         """The nodes to embed, which include `others`; how often each is a right answer; and the
         questions, by the type of their answers. Equal seeds draw equal wrong answers.
         """
-        graph, arcs = self._graph, self._graph.schema.arcs
+        graph, etypes = self._graph, self._graph.schema.etypes
         by_type: dict[int, list[_Asked]] = {}
         needed, answers = [others], [others[:0]]
-        for arc, own in self._predicted(edges).items():
-            adjacency = graph.adjacency[arc]
+        for etype, own in self._predicted(edges).items():
+            adjacency = graph.adjacency[etype]
             into = adjacency.indptr.searchsorted(own.astype(adjacency.indptr.dtype), "right") - 1
             is_new = np.diff(into, prepend=-1) > 0
-            asked = _Asked(arc, into[is_new], is_new.cumsum() - 1, adjacency.sources[own])
-            by_type.setdefault(arcs[arc].src, []).append(asked)
+            asked = _Asked(etype, into[is_new], is_new.cumsum() - 1, adjacency.sources[own])
+            by_type.setdefault(etypes[etype].src, []).append(asked)
             # Each node that asks is also an answer, in the opposite direction.
-            answers.append(asked.answer + graph.offsets[arcs[arc].src])
+            answers.append(asked.answer + graph.offsets[etypes[etype].src])
         wrong = {node_type: self._draw(node_type, seed) for node_type in by_type}
         needed += [*answers, *(nodes + graph.offsets[t] for t, nodes in wrong.items())]
         nodes = np.unique(np.concatenate(needed, dtype=np.int32))
@@ -89,11 +91,11 @@ class LinkTargets:
         """Places in [questions, wrong answers] of nodes that are linked, or one and the same."""
         schema = self._graph.schema
         # From the drawn nodes' side: those that ask are hubs far more often.
-        opposite = self._graph.adjacency[schema.opposite(asked.arc)]
+        opposite = self._graph.adjacency[schema.opposite(asked.etype)]
         sizes = opposite.indptr[wrong + 1] - opposite.indptr[wrong]
         nodes = opposite.sources[spans(opposite.indptr[wrong], sizes)]
         columns = np.repeat(np.arange(len(wrong)), sizes)
-        if schema.arcs[asked.arc].src == schema.arcs[asked.arc].dst:
+        if schema.etypes[asked.etype].src == schema.etypes[asked.etype].dst:
             nodes, columns = np.append(nodes, wrong), np.append(columns, np.arange(len(wrong)))
         rows = positions_in(nodes, asked.nodes)
         return (rows * len(wrong) + columns)[rows >= 0]
@@ -103,14 +105,14 @@ class LinkTargets:
         of_answers = self._position[graph.offsets[node_type] :]
         columns, first = [], 0
         for asked in parts:
-            arc = schema.arcs[asked.arc]
+            etype = schema.etypes[asked.etype]
             columns.append(
                 (
-                    self._position[asked.nodes + graph.offsets[arc.dst]],
-                    np.full(len(asked.nodes), schema.relation_of[arc.channel]),
+                    self._position[asked.nodes + graph.offsets[etype.dst]],
+                    np.full(len(asked.nodes), schema.relation_of[etype.channel]),
                     asked.question + first,
                     of_answers[asked.answer],
-                    np.full(len(asked.answer), self._weights[asked.arc], np.float32),
+                    np.full(len(asked.answer), self._weights[asked.etype], np.float32),
                     self._not_wrong(asked, wrong) + first * len(wrong),
                 )
             )

@@ -19,7 +19,7 @@ _NODES_IN_CHUNK = 1 << 16
 
 def check_metapaths(schema: Schema, metapaths: Sequence[Sequence[str]], labelled: str) -> None:
     names = schema.node_types
-    links = {(names[arc.dst], names[arc.src]) for arc in schema.arcs}
+    links = {(names[etype.dst], names[etype.src]) for etype in schema.etypes}
 
     def linked_to(name: str) -> list[str]:
         return sorted(other for own, other in links if own == name)
@@ -56,8 +56,8 @@ def _links(graph: PreparedGraph, dst: int, src: int) -> Any:
     """[dst's nodes, src's nodes]: whether any relation links the two."""
     shape = graph.counts[dst], graph.counts[src]
     links = scipy.sparse.csr_matrix(shape, dtype=bool)
-    for arc, found in zip(graph.schema.arcs, graph.adjacency, strict=True):
-        if (arc.dst, arc.src) == (dst, src):
+    for etype, found in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        if (etype.dst, etype.src) == (dst, src):
             arrays = np.ones(len(found.sources), bool), found.sources, found.indptr
             links = links + scipy.sparse.csr_matrix(arrays, shape, copy=True)
     return links

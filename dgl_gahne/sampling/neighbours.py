@@ -10,23 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from dgl_gahne.dgl_import import dgl
 from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
-from dgl_gahne.sampling.threads import dgl_thread
-from dgl_gahne.sparse import among, as_tensor, distinct, spans
+from dgl_gahne.ops.indices import among, distinct, spans
+from dgl_gahne.ops.sparse import as_tensor
+from dgl_gahne.runtime.dgl_import import dgl, dgl_thread
 
 
 @dataclass
 class Members:
-    """Those of some nodes that belong to one arc's channel."""
+    """Those of some nodes that belong to one edge type's channel."""
 
     nodes: np.ndarray  # [rows]: numbers within the type
     positions: np.ndarray  # [rows]: where each stood among the type's nodes asked for
 
 
 @dataclass
-class Incoming(Members):
-    """One arc's edges into its members, grouped by member."""
+class InEdges(Members):
+    """One edge type's edges into its members, grouped by member."""
 
     degree: np.ndarray  # [rows]: over all neighbours, sampled or not
     rows: np.ndarray  # [edges]: which member each edge leads into
@@ -48,12 +48,14 @@ def members_among(adjacency: Adjacency, nodes: np.ndarray) -> Members:
 
 
 def heterograph(graph: PreparedGraph) -> Any:
-    """The graph in DGL, over the mapped arrays. Types and arcs are named by their numbers."""
+    """The graph in DGL, over the mapped arrays. Types and edge types are named by their numbers."""
     edges = {}
-    for index, (arc, adjacency) in enumerate(zip(graph.schema.arcs, graph.adjacency, strict=True)):
+    for index, (etype, adjacency) in enumerate(
+        zip(graph.schema.etypes, graph.adjacency, strict=True)
+    ):
         indptr, sources = as_tensor(adjacency.indptr), as_tensor(adjacency.sources)
         # With no edge ids given, an edge's id is its position in `sources`.
-        edges[str(arc.src), str(index), str(arc.dst)] = ("csc", (indptr, sources, sources[:0]))
+        edges[str(etype.src), str(index), str(etype.dst)] = ("csc", (indptr, sources, sources[:0]))
     counts = {str(node_type): count for node_type, count in enumerate(graph.counts)}
     return dgl.heterograph(edges, counts)
 
@@ -65,7 +67,7 @@ class NeighbourSampler:
 
     @contextmanager
     def hiding(self, edges: Mapping[int, np.ndarray]) -> Iterator[None]:
-        """Act as if the graph lacked these edges, given as sorted positions for some arcs."""
+        """Act as if the graph lacked these edges, given as sorted positions for some edge types."""
         self._hidden = edges
         try:
             yield
@@ -78,36 +80,36 @@ class NeighbourSampler:
 
     @cached_property
     def _relations(self) -> list[Any]:
-        """A view of the heterograph for each arc: later hops give each arc its own nodes."""
+        """A view of the heterograph for each edge type, since later hops give each other nodes."""
         whole = heterograph(self.graph)
         return [whole[str(index)] for index in range(len(self.graph.adjacency))]
 
     def incoming(
         self, nodes: Sequence[np.ndarray], fanout: int | None, order: int
-    ) -> list[list[Incoming]]:
-        """For each of `order` hops and each arc, the edges into `nodes` (given for each type).
+    ) -> list[list[InEdges]]:
+        """For each of `order` hops and each edge type, the edges into `nodes`, given by type.
 
         A later hop stays within a channel: it starts from the rows and sources of the hop before.
         Hops are drawn independently, which keeps their product unbiased.
         """
-        arcs = self.graph.schema.arcs
-        hops = [self._hop([nodes[arc.dst] for arc in arcs], fanout)]
+        etypes = self.graph.schema.etypes
+        hops = [self._hop([nodes[etype.dst] for etype in etypes], fanout)]
         for _ in range(order - 1):
             last = hops[-1]
             reached = [
-                distinct(np.concatenate([own.nodes, last[arc.reverse].sources], dtype=np.int32))
-                for arc, own in zip(arcs, last, strict=True)
+                distinct(np.concatenate([own.nodes, last[etype.reverse].sources], dtype=np.int32))
+                for etype, own in zip(etypes, last, strict=True)
             ]
             hops.append(self._hop(reached, fanout))
         return hops
 
-    def _hop(self, nodes_by_arc: list[np.ndarray], fanout: int | None) -> list[Incoming]:
+    def _hop(self, nodes_by_etype: list[np.ndarray], fanout: int | None) -> list[InEdges]:
         # All draws are ordered first, so that DGL makes later ones while earlier ones are read.
-        picks = [self._pick(index, nodes, fanout) for index, nodes in enumerate(nodes_by_arc)]
-        return [self._arc(index, pick) for index, pick in enumerate(picks)]
+        picks = [self._pick(index, nodes, fanout) for index, nodes in enumerate(nodes_by_etype)]
+        return [self._etype(index, pick) for index, pick in enumerate(picks)]
 
     def _hidden_range(self, index: int, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where each node's edges start and stop among the arc's hidden ones."""
+        """Where each node's edges start and stop among the edge type's hidden ones."""
         indptr, hidden = self.graph.adjacency[index].indptr, self._hidden[index]
         return hidden.searchsorted(indptr.take(nodes)), hidden.searchsorted(indptr.take(nodes + 1))
 
@@ -140,7 +142,7 @@ class NeighbourSampler:
         if index not in self._hidden:
             return members
         edges = self._visible(index, members.nodes)
-        if schema.channels[schema.arcs[index].channel].direction != "both":
+        if schema.channels[schema.etypes[index].channel].direction != "both":
             edges += self._visible(schema.opposite(index), members.nodes)
         return Members(members.nodes[edges > 0], members.positions[edges > 0])
 
@@ -150,14 +152,14 @@ class NeighbourSampler:
         available = indptr.take(members.nodes + 1) - starts
         if fanout is None or available.max(initial=0) <= fanout:
             return _Pick(members, starts, available, available, None)
-        into = str(self.graph.schema.arcs[index].dst)
+        into = str(self.graph.schema.etypes[index].dst)
         seeds = {into: torch.from_numpy(members.nodes.astype(starts.dtype))}
         frontier = dgl_thread().submit(
             dgl.sampling.sample_neighbors, self._relations[index], seeds, fanout, copy_ndata=False
         )
         return _Pick(members, starts, available, np.minimum(available, fanout), frontier)
 
-    def _arc(self, index: int, pick: _Pick) -> Incoming:
+    def _etype(self, index: int, pick: _Pick) -> InEdges:
         adjacency, nodes = self.graph.adjacency[index], pick.members.nodes
         degree = adjacency.degree.take(nodes)
         rows = np.repeat(np.arange(len(nodes), dtype=np.int32), pick.taken)
@@ -176,4 +178,4 @@ class NeighbourSampler:
         if adjacency.weights is not None:
             weights *= adjacency.weights.take(edges)
         sources = adjacency.sources.take(edges)
-        return Incoming(nodes, pick.members.positions, degree, rows, sources, weights)
+        return InEdges(nodes, pick.members.positions, degree, rows, sources, weights)

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from dgl_gahne.batch import Batch, Block, Inputs, Layout, OwnInputs
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.sampling.blocks import TypeColumns, build_block, build_layout, prepare_gradients
-from dgl_gahne.sampling.fixed import ExactFirstHop, Features
-from dgl_gahne.sampling.learned import LearnedColumns
+from dgl_gahne.inputs.learned import LearnedColumns
+from dgl_gahne.inputs.skip import SkipTables
+from dgl_gahne.ops.sparse import Renumbering
+from dgl_gahne.sampling.batch import Batch, Inputs, Layout, Operators, SkipInputs
+from dgl_gahne.sampling.first_hop import ExactFirstHop, Features
 from dgl_gahne.sampling.neighbours import Members, NeighbourSampler, members_among
-from dgl_gahne.sampling.own import OwnTables
-from dgl_gahne.sparse import Renumbering
+from dgl_gahne.sampling.operators import (
+    TypeColumns,
+    build_layout,
+    build_operators,
+    prepare_gradients,
+)
 
 _NODES_IN_CHUNK = 1 << 16
 
@@ -27,7 +32,7 @@ class Sampler:
         plan: InputPlan,
         order: int,
         fixed: Features | ExactFirstHop | None,
-        own: OwnTables | None = None,
+        own: SkipTables | None = None,
     ) -> None:
         self.graph, self.plan, self.order, self.fixed = graph, plan, order, fixed
         self.own = own
@@ -46,24 +51,26 @@ class Sampler:
             hops = self.neighbours.incoming(typed, fanout, self.order)
             members = hops[0]
         else:  # everything is cached, so no edge is read
-            arcs = zip(graph.schema.arcs, graph.adjacency, strict=True)
-            members = [members_among(adjacency, typed[arc.dst]) for arc, adjacency in arcs]
+            etypes = zip(graph.schema.etypes, graph.adjacency, strict=True)
+            members = [members_among(adjacency, typed[etype.dst]) for etype, adjacency in etypes]
         inputs = Inputs(build_layout(graph.schema, typed, members))
         if isinstance(self.fixed, ExactFirstHop):
             inputs.fixed = self.fixed.look_up(graph, typed, members, dtype)
         elif self.fixed is not None:
             inputs.fixed = self.fixed.propagate(graph, self.plan, typed, hops)
         if self.plan.has_learned:
-            inputs.learned = build_block(graph.schema, typed, hops, self.learned)
+            inputs.learned = build_operators(graph.schema, typed, hops, self.learned)
         return inputs
 
-    def layer(self, nodes: np.ndarray, fanout: int | None) -> tuple[Layout, Block]:
+    def layer(self, nodes: np.ndarray, fanout: int | None) -> tuple[Layout, Operators]:
         """A later layer's operators. Columns are global numbers."""
         schema, typed = self.graph.schema, self.graph.by_type(nodes)
         hops = self.neighbours.incoming(typed, fanout, self.order)
-        return build_layout(schema, typed, hops[0]), build_block(schema, typed, hops, self._hidden)
+        return build_layout(schema, typed, hops[0]), build_operators(
+            schema, typed, hops, self._hidden
+        )
 
-    def own_inputs(self, nodes: np.ndarray) -> OwnInputs | None:
+    def skip_inputs(self, nodes: np.ndarray) -> SkipInputs | None:
         return None if self.own is None else self.own.look_up(self.graph.by_type(nodes))
 
     def batch(
@@ -78,7 +85,7 @@ class Sampler:
         Given the `mass` of `nodes`, an earlier layer's is the share of their random walks that
         reach it. That adds up, so a mean by mass does not depend on how ranks share a batch.
         """
-        layers, own = [], self.own_inputs(nodes)
+        layers, own = [], self.skip_inputs(nodes)
         for fanout in reversed(fanouts[1:]):
             layout, block = self.layer(nodes, fanout)
             nodes = self._compact(block)
@@ -91,7 +98,7 @@ class Sampler:
             inputs.learned_rows = self._compact(inputs.learned)
         return Batch(inputs, layers[::-1], own)
 
-    def _compact(self, block: Block) -> np.ndarray:
+    def _compact(self, block: Operators) -> np.ndarray:
         used = self._renumber(block.readers())
         prepare_gradients(block, len(used))
         return used
@@ -118,6 +125,6 @@ class Sampler:
         """For each channel, whether any of `nodes` is a member."""
         typed = self.graph.by_type(nodes)
         found = [False] * len(self.graph.schema.channels)
-        for arc, adjacency in zip(self.graph.schema.arcs, self.graph.adjacency, strict=True):
-            found[arc.channel] |= len(members_among(adjacency, typed[arc.dst]).nodes) > 0
+        for etype, adjacency in zip(self.graph.schema.etypes, self.graph.adjacency, strict=True):
+            found[etype.channel] |= len(members_among(adjacency, typed[etype.dst]).nodes) > 0
         return found

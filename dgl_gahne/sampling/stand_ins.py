@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from dgl_gahne.graph.inputs import lenders
+from dgl_gahne.graph.input_plan import feature_routes
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.sampling.blocks import starts_of
+from dgl_gahne.ops.indices import starts_of
+from dgl_gahne.ops.sparse import Entries, Sparse
 from dgl_gahne.sampling.metapaths import by_priority, path_ends
-from dgl_gahne.sparse import Entries, Sparse
 
 
 class StandIns:
     """A node stands for the labelled type's nodes at the end of one shortest path of types."""
 
     def __init__(self, graph: PreparedGraph, labelled: int) -> None:
-        self._graph, self._labelled, arcs = graph, labelled, graph.schema.arcs
+        self._graph, self._labelled, etypes = graph, labelled, graph.schema.etypes
         self._routes = {labelled: [labelled]}
         embedded = [node_type == labelled for node_type in range(len(graph.counts))]
-        for node_type, inward in lenders(graph.schema, embedded).items():
-            self._routes[node_type] = [node_type, *self._routes[arcs[inward[0]].src]]
+        for node_type, inward in feature_routes(graph.schema, embedded).items():
+            self._routes[node_type] = [node_type, *self._routes[etypes[inward[0]].src]]
         self._ends: dict[int, Any] = {}  # of one type at a time: chunks come in order of type
 
     @cached_property

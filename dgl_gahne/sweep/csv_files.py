@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from dgl_gahne import files
+from dgl_gahne.storage import files
 from dgl_gahne.sweep.plan import Cell
 from dgl_gahne.sweep.results import Results, Series
 

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from dgl_gahne import files
-from dgl_gahne.console import say
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.runtime.console import say
+from dgl_gahne.storage import files
 from dgl_gahne.sweep import csv_files, markdown, plots
 from dgl_gahne.sweep.checks import checked_graphs
 from dgl_gahne.sweep.plan import Candidate, Cell, Plan

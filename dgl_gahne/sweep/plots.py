@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgl_gahne import files
-from dgl_gahne.evaluation.held_out import sample_rows
 from dgl_gahne.evaluation.score_names import TITLES
 from dgl_gahne.evaluation.tsne import tsne
 from dgl_gahne.jobs.evaluate import held_out_vectors
+from dgl_gahne.ops.indices import sample_rows
+from dgl_gahne.storage import files
 from dgl_gahne.sweep.results import Results, Series
 
 _MOST_COLUMNS = 4

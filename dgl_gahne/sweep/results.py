@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dgl_gahne.evaluation.protocol import Spread
-from dgl_gahne.run_folder import RunFolder
+from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.sweep.plan import Candidate, Cell, Plan
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dgl_gahne import failures, files
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import StoppedError
 from dgl_gahne.evaluation.score_names import CLUSTERING_SCORES, KNN_SCORES
@@ -16,7 +15,9 @@ from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.jobs.evaluate import evaluate_run, evaluation_path, read_scores
 from dgl_gahne.jobs.shallow import resolve_any
 from dgl_gahne.jobs.train import train
-from dgl_gahne.run_folder import RunFolder, identity
+from dgl_gahne.runtime import failures
+from dgl_gahne.storage import files
+from dgl_gahne.storage.run_folder import RunFolder, identity
 
 
 def needs_evaluation(scores: Iterable[str]) -> bool:

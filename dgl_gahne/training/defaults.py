@@ -9,11 +9,11 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.data.link_split import predicted_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import TRAIN, Labels
-from dgl_gahne.graph.inputs import InputPlan
+from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.paths import paths_from
 from dgl_gahne.models.ablations import channel_number
-from dgl_gahne.placement import has_fast_bfloat16
-from dgl_gahne.sampling.paths import paths_from
+from dgl_gahne.runtime.devices import has_fast_bfloat16
 
 # A step hides the links that it trains on, so `all` cannot be all of them at once.
 STEPS_OVER_PAIRS = 5

@@ -13,13 +13,15 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from dgl_gahne.batch import Batch, Questions, pinned, to_device
 from dgl_gahne.config.schema import Config
-from dgl_gahne.distributed import World, usable_cores
 from dgl_gahne.graph.data import TRAIN, Labels
+from dgl_gahne.ops.indices import derived_seed
+from dgl_gahne.runtime.devices import pinned, to_device
+from dgl_gahne.runtime.dgl_import import single_thread
+from dgl_gahne.runtime.ranks import World, usable_cores
+from dgl_gahne.sampling.batch import Batch, Questions
 from dgl_gahne.sampling.link_targets import LinkTargets
 from dgl_gahne.sampling.sampler import Sampler
-from dgl_gahne.sampling.threads import single_thread
 from dgl_gahne.training.defaults import STEPS_OVER_PAIRS, uses_bfloat16
 
 _BATCHES_AHEAD = 3
@@ -30,10 +32,6 @@ class _Pairs(NamedTuple):
     mine: np.ndarray
     everyones: np.ndarray
     seed: int  # of the wrong answers, which all ranks share
-
-
-def derived_seed(*numbers: int) -> int:
-    return int(np.random.SeedSequence(numbers).generate_state(1)[0] >> 1)
 
 
 def _prefetched(

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from dgl_gahne.allocator import keeping_freed_memory
 from dgl_gahne.config.schema import Config
-from dgl_gahne.console import Progress, say
-from dgl_gahne.distributed import World
 from dgl_gahne.errors import GahneError, StoppedError
 from dgl_gahne.graph.data import Labels
 from dgl_gahne.models.trained import Model
 from dgl_gahne.nn.aggregators import Attention
+from dgl_gahne.ops.indices import derived_seed
+from dgl_gahne.runtime.console import Progress, say
+from dgl_gahne.runtime.memory import keeping_freed_memory
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.runtime.watchdog import StopRequest, stop_requests
 from dgl_gahne.sampling.sampler import Sampler
 from dgl_gahne.training.average import WeightAverage
 from dgl_gahne.training.checkpoint import Checkpoints
-from dgl_gahne.training.loader import Loader, derived_seed
+from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.optimizer import Optimizer
-from dgl_gahne.training.position import Position
-from dgl_gahne.training.signals import StopRequest, stop_requests
+from dgl_gahne.training.position import TrainingState
 from dgl_gahne.training.step import Step
 from dgl_gahne.training.validation import Validation
 
@@ -69,11 +70,11 @@ class Trainer:
         }
         state = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
         self._checkpoints = Checkpoints(checkpoint_folder, state, world, writes)
-        self._position = Position()
+        self._position = TrainingState()
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=world.device)
         self._saved_at, self._save_seconds = time.monotonic(), 0.0
 
-    def fit(self, on_epoch: Callable[[dict[str, Any]], None]) -> Position:
+    def fit(self, on_epoch: Callable[[dict[str, Any]], None]) -> TrainingState:
         """Train to the end, and leave the model with the weights to keep."""
         position = self._position = self._checkpoints.restore()
         if position.epoch or position.step:

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from dgl_gahne.batch import pinned, to_device
-from dgl_gahne.distributed import World
 from dgl_gahne.models.trained import Model
 from dgl_gahne.nn.aggregators import Attention
 from dgl_gahne.nn.distmult import DistMult
-from dgl_gahne.sparse import distinct, on_device, take_rows
+from dgl_gahne.ops.indices import distinct
+from dgl_gahne.ops.sparse import on_device, take_rows
+from dgl_gahne.runtime.devices import pinned, to_device
+from dgl_gahne.runtime.ranks import World
 
 
 @dataclass

@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass
-class Position:
+class TrainingState:
     epoch: int = 0  # finished epochs
     step: int = 0  # finished steps of the next one
     loss_sum: float = 0.0  # of those steps' mean losses

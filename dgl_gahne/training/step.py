@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from dgl_gahne.batch import Batch
-from dgl_gahne.distributed import World
 from dgl_gahne.evaluation.scores import summed_loss
 from dgl_gahne.models.network import Network
 from dgl_gahne.models.trained import Model
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.sampling.batch import Batch
 from dgl_gahne.training.optimizer import Optimizer, TouchedRows
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from dgl_gahne.distributed import World
 from dgl_gahne.evaluation.links import LinkScorer
 from dgl_gahne.evaluation.scores import score
 from dgl_gahne.graph.data import VALID, Labels
-from dgl_gahne.inference import Inference
+from dgl_gahne.inference.layerwise import Inference
 from dgl_gahne.models.trained import Model
+from dgl_gahne.runtime.ranks import World
 from dgl_gahne.sampling.sampler import Sampler
 
 _MOST_EDGES = 2000  # each is ranked among all nodes of a type, after every epoch

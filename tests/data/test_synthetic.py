@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.linear_model import RidgeClassifier
 from sklearn.preprocessing import normalize
 
-from dgl_gahne.config.builtin import SyntheticData
+from dgl_gahne.config.sources import SyntheticData
 from dgl_gahne.data import synthetic
 from dgl_gahne.graph.data import TRAIN
 

@@ -10,10 +10,10 @@ from sklearn import metrics as reference
 from sklearn.manifold import TSNE, trustworthiness
 
 from dgl_gahne.config.loading import load_config
-from dgl_gahne.evaluation import relations
 from dgl_gahne.evaluation.per_class import score_classes
 from dgl_gahne.evaluation.probe import fit_probe
-from dgl_gahne.evaluation.report import write_report
+from dgl_gahne.evaluation.report import silencing as relations
+from dgl_gahne.evaluation.report.page import write_report
 from dgl_gahne.evaluation.tsne import tsne
 from dgl_gahne.graph.data import GraphData, Labels, NodeSet
 from dgl_gahne.jobs.assembly import build_sampler
@@ -42,7 +42,7 @@ def finished(data, folder, *overrides):
     run = graphs.trained(data, folder / "run", *overrides)
     config, model = load_config(run.config), Model.load(run.model, graphs.CPU)
     graph = graphs.prepared(data)
-    sampler = build_sampler(graph, model.blueprint.plan, config, graphs.CPU)
+    sampler = build_sampler(graph, model.spec.plan, config, graphs.CPU)
     nodes = graph.of_type(graph.schema.type_number(data.labels.node_type))
     vectors = graphs.infer(model, sampler, nodes)
     metrics, embeddings = json.loads(run.metrics.read_text()), {data.labels.node_type: vectors}

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dgl_gahne import Embeddings
 from dgl_gahne.cli import main
-from dgl_gahne.shallow import graph2vec
+from dgl_gahne.models.shallow import graph2vec
 from tests.support.collection import rings_and_stars, shuffled, with_kinds, write_tables, write_tu
 from tests.support.jobs import metrics, train_arguments, train_here, write_project
 

@@ -5,7 +5,7 @@ import pytest
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
-from dgl_gahne.shallow.subgraphs import Documents, find_vocabulary
+from dgl_gahne.models.shallow.subgraphs import Documents, find_vocabulary
 from tests.support.collection import EDGES, LABELS, NODES, rings_and_stars, write_tables, write_tu
 from tests.support.jobs import ROOT
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.prepare import prepare
-from dgl_gahne.shallow.subgraphs import Documents, find_vocabulary, subgraph_names
+from dgl_gahne.models.shallow.subgraphs import Documents, find_vocabulary, subgraph_names
 from tests.support.collection import shuffled, with_kinds, write_tables
 
 DEPTH = 3

@@ -16,7 +16,7 @@ from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation import held_out
 from dgl_gahne.evaluation.held_out import HeldOut
 from dgl_gahne.evaluation.protocol import score_embeddings
-from dgl_gahne.vector_files import read_vectors
+from dgl_gahne.storage.vector_files import read_vectors
 
 
 @pytest.fixture(scope="module")

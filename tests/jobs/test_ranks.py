@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from dgl_gahne.cli import main
-from dgl_gahne.run_folder import RunFolder
+from dgl_gahne.storage.run_folder import RunFolder
 from tests.support.jobs import (
     EMBED,
     TORCHRUN,

@@ -96,7 +96,7 @@ def test_one_name_between_different_types_gives_two_channels(tmp_path):
         [relation("user", "links", "url", [(0, 0)]), relation("post", "links", "url", [(1, 0)])],
         cyclic_labels("user", 10),
     )
-    channels = Model.load(trained(data, tmp_path / "run").model, CPU).blueprint.schema.channels
+    channels = Model.load(trained(data, tmp_path / "run").model, CPU).spec.schema.channels
     assert list(map(str, channels)) == ["user -links- url", "post -links- url"]
 
 

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgl_gahne.config.links import LinkConfig
+from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.data.link_split import hold_out_links
-from dgl_gahne.distributed import World
+from dgl_gahne.runtime.ranks import World
 from dgl_gahne.sampling.link_targets import LinkTargets
 from dgl_gahne.training.loader import Loader
 from tests.support import dense
@@ -72,9 +72,9 @@ def hiding_some(data, directed, seed, *settings):
     chosen = np.random.default_rng(seed).choice(graph.links.pairs, 25, replace=False)
     hidden, pairs = LinkTargets(graph, 4).edges(np.sort(chosen)), set()
     for index, edges in hidden.items():
-        arc, adjacency = graph.schema.arcs[index], graph.adjacency[index]
-        into = adjacency.indptr.searchsorted(edges, "right") - 1 + graph.offsets[arc.dst]
-        sources = adjacency.sources[edges] + graph.offsets[arc.src]
+        etype, adjacency = graph.schema.etypes[index], graph.adjacency[index]
+        into = adjacency.indptr.searchsorted(edges, "right") - 1 + graph.offsets[etype.dst]
+        sources = adjacency.sources[edges] + graph.offsets[etype.src]
         pairs |= set(map(frozenset, zip(into.tolist(), sources.tolist(), strict=True)))
     assert len(pairs) == 25
     return sampler, hidden, dense.DenseGraph(without(data, graph, pairs), directed)

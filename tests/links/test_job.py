@@ -9,10 +9,10 @@ from torch.utils._pytree import tree_leaves
 
 import dgl_gahne
 from dgl_gahne.cli import main
-from dgl_gahne.config.links import LinkConfig
+from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.data.link_split import hold_out_links
-from dgl_gahne.distributed import World
 from dgl_gahne.graph.data import GraphData, NodeSet
+from dgl_gahne.runtime.ranks import World
 from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.optimizer import Optimizer
 from dgl_gahne.training.step import Step

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from dgl_gahne.batch import Questions
-from dgl_gahne.config.links import LinkConfig
+from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.data.link_split import hold_out_links
-from dgl_gahne.distributed import World
 from dgl_gahne.evaluation.links import LinkScorer
 from dgl_gahne.nn.distmult import DistMult
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.sampling.batch import Questions
 from tests.support import dense
 from tests.support.graphs import academic, prepared
 

@@ -56,7 +56,7 @@ class Equations:
     """Each baseline on dense float64 matrices, from the raw edge lists and the model's weights."""
 
     def __init__(self, data, model, directed=()):
-        self.graph, self.config = DenseGraph(data, directed), model.blueprint.config
+        self.graph, self.config = DenseGraph(data, directed), model.spec.config
         self.weights = {k: v.double().requires_grad_() for k, v in model.tensors().items()}
         self.names, self.used_rows = list(data.nodes), 0
         self.spaces = self.graph.spaces(borrow=self.config.inputs == "mean")
@@ -126,7 +126,7 @@ class Equations:
         own = [self.x_theta(f"first_self.weights.{t}_", mask) for t, mask in enumerate(types)]
         for layer in range(self.config.layers):
             biases = self.weights[f"biases.{layer}"].view(len(types), -1)
-            rows = sum(mean @ sources[arc] for arc, mean in enumerate(means))
+            rows = sum(mean @ sources[etype] for etype, mean in enumerate(means))
             for t, mask in enumerate(types):
                 rows = rows + torch.tensor(mask[:, None]) * (own[t] + biases[t])
             if layer < self.config.layers - 1:

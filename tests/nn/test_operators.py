@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from dgl_gahne.nn.dropout import dropout, project_dropped
-from dgl_gahne.nn.linear import project
+from dgl_gahne.ops.dropout import dropout, project_dropped
+from dgl_gahne.ops.linear import project
 
 
 @pytest.mark.parametrize("rows", [1, 255, 256, 700])

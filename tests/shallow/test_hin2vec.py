@@ -6,10 +6,10 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from dgl_gahne.graph.data import GraphData, NodeSet
-from dgl_gahne.shallow.hin2vec import WrongNodes, ascent
-from dgl_gahne.shallow.method import method_of
-from dgl_gahne.shallow.path_pairs import PathPairs
-from dgl_gahne.shallow.walkers import Walks
+from dgl_gahne.models.shallow.hin2vec import WrongNodes, ascent
+from dgl_gahne.models.shallow.method import method_of
+from dgl_gahne.models.shallow.path_pairs import PathPairs
+from dgl_gahne.models.shallow.walkers import Walks
 from tests.support.graphs import configured, prepared, relation
 
 

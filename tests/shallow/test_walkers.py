@@ -10,8 +10,8 @@ from scipy.stats import chisquare
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import GraphData, NodeSet
-from dgl_gahne.shallow import corpus as corpus_module
-from dgl_gahne.shallow.method import method_of
+from dgl_gahne.models.shallow import corpus as corpus_module
+from dgl_gahne.models.shallow.method import method_of
 from tests.support.graphs import academic, configured, prepared, relation
 
 # Two triangles, a square, a leaf, a repeated edge and a loop. Directed, it has a dead end.

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from dgl_gahne import files
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.store import open_store, write_store
-from dgl_gahne.distributed import World
 from dgl_gahne.graph.data import GraphData, Labels, NodeSet, Relation
-from dgl_gahne.inference import Inference
+from dgl_gahne.inference.layerwise import Inference
 from dgl_gahne.jobs.assembly import build_model, build_sampler
 from dgl_gahne.jobs.train import train
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.storage import files
 from dgl_gahne.training.defaults import input_plan, resolve, trained_labels
 
 CPU = torch.device("cpu")

@@ -12,10 +12,10 @@ import torch
 import torch.distributed as dist
 from safetensors.torch import save_file
 
-from dgl_gahne import distributed, memory
 from dgl_gahne.cli import main
 from dgl_gahne.data import tables
 from dgl_gahne.models.trained import Model
+from dgl_gahne.runtime import memory, ranks
 from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.step import Step
 
@@ -76,7 +76,7 @@ def outgrow_memory():
 
 def one_gpu():
     torch.cuda.device_count = lambda: 1
-    before(distributed, "_connect_to_store", lambda *_: print("reached the rendezvous"))
+    before(ranks, "_connect_to_store", lambda *_: print("reached the rendezvous"))
 
 
 def slow_first_rank():

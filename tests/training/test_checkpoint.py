@@ -9,9 +9,10 @@ import sys
 import pytest
 import torch
 
-from dgl_gahne import memory, tensor_file
 from dgl_gahne.cli import main
-from dgl_gahne.export import formats
+from dgl_gahne.inference import formats
+from dgl_gahne.runtime import memory
+from dgl_gahne.storage import tensor_file
 from dgl_gahne.training.step import Step
 from tests.support.jobs import (
     assert_identical_runs,

@@ -8,10 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dgl_gahne import placement
-from dgl_gahne.config.links import LinkConfig
+from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.data.link_split import hold_out_links
-from dgl_gahne.distributed import World
+from dgl_gahne.runtime import devices
+from dgl_gahne.runtime.ranks import World
 from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.optimizer import Optimizer
 from dgl_gahne.training.step import Step
@@ -70,7 +70,7 @@ def test_a_step_stays_on_the_device_and_reads_nothing_back(settings):
 
 @pytest.mark.parametrize("first_hop", ["exact", "sampled"])
 def test_tables_that_do_not_fit_stay_on_the_host_and_batches_still_arrive(monkeypatch, first_hop):
-    monkeypatch.setattr(placement, "free_bytes", lambda device: 0)
+    monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
     loader, step, _ = stepper(["model.inputs=mean", f"sampling.first_hop={first_hop}"], META)
     tables = loader._sampler.fixed.tables
     assert (tables.whole if first_hop == "exact" else list(tables.values()))[0].is_cpu
@@ -84,7 +84,7 @@ def test_tables_that_do_not_fit_stay_on_the_host_and_batches_still_arrive(monkey
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_inference_on_a_gpu_equals_the_host(monkeypatch, settings, fits):
     if not fits:
-        monkeypatch.setattr(placement, "free_bytes", lambda device: 0)
+        monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
     graph, results = prepared_for(settings), []
     for device in ("cpu", "cuda:0"):
         _, sampler, model = assembled(graph, *settings, device=torch.device(device))
@@ -116,7 +116,7 @@ def test_all_gpus_train_as_the_host_does(tmp_path, monkeypatch, fits):
         job = ["train", "--config", config, f"output={tmp_path / 'gpu'}", *settings]
         run_ranks(torch.cuda.device_count(), [job])
     else:
-        monkeypatch.setattr(placement, "free_bytes", lambda device: 0)
+        monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
         train_here(config, tmp_path / "gpu", *settings)
     assert_same_vectors(on_host / "embeddings", tmp_path / "gpu" / "embeddings", 1e-2)
 

@@ -5,13 +5,13 @@ from collections.abc import Collection
 import numpy as np
 import pyarrow as pa
 
+from dgl_gahne.data.collection import EDGE, GRAPH, KIND, KIND_OF, MEMBERSHIP, NODE
 from dgl_gahne.data.tables.column import Column
 from dgl_gahne.data.tables.ids import collect, positions
 from dgl_gahne.data.tables.spelling import doubts
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.collection import EDGE, GRAPH, KIND, KIND_OF, MEMBERSHIP, NODE
 from dgl_gahne.graph.data import GraphData, NodeSet, Relation
-from dgl_gahne.sparse import distinct
+from dgl_gahne.ops.indices import distinct
 
 
 def read_kinds(column: Column, notes: list[str]) -> tuple[pa.Array, np.ndarray]:

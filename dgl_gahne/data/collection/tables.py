@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dgl_gahne.config.collection import CollectionData, GraphEdges, GraphNodes
+from dgl_gahne.config.sources import CollectionData, GraphEdges, GraphNodes
+from dgl_gahne.data.collection import GRAPH
 from dgl_gahne.data.collection.assemble import assemble, read_kinds
 from dgl_gahne.data.tables.column import Column, Items
 from dgl_gahne.data.tables.ids import NodeIndex, collect, positions
@@ -15,9 +16,8 @@ from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.suspect_ids import refuse_rounded
 from dgl_gahne.data.tables.table import TableLoader
 from dgl_gahne.data.tables.target import Target, mentioned_ids
-from dgl_gahne.graph.collection import GRAPH
 from dgl_gahne.graph.data import GraphData
-from dgl_gahne.sparse import distinct, positions_in
+from dgl_gahne.ops.indices import distinct, positions_in
 
 _NO_NODE = -1
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dgl_gahne.config.collection import TuData
+from dgl_gahne.config.sources import TuData
 from dgl_gahne.config.tables import LabelTable, TableFile
+from dgl_gahne.data.collection import GRAPH
 from dgl_gahne.data.collection.assemble import assemble, read_kinds
 from dgl_gahne.data.tables.column import TEXT, Column, matching
 from dgl_gahne.data.tables.ids import NodeIndex
@@ -15,7 +16,6 @@ from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.table import TableLoader
 from dgl_gahne.data.tables.target import Target
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.collection import GRAPH
 from dgl_gahne.graph.data import GraphData
 
 _NEEDED, _OPTIONAL = ("A", "graph_indicator"), ("node_labels", "graph_labels")

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from dgl_gahne import files
 from dgl_gahne.data.ogb import biokg_generator, checks, csv_gz, raw
 from dgl_gahne.data.ogb.biokg_counts import NODES
-from dgl_gahne.data.ogb.layout import Layout
+from dgl_gahne.data.ogb.dataset import Dataset
 from dgl_gahne.data.ogb.torch_files import load_integers
 from dgl_gahne.data.synthetic import Triple
 from dgl_gahne.graph.data import GraphData, HeldOutEdges, NodeSet, Relation
+from dgl_gahne.storage import files
 
 HELD_OUT = {split: f"split/random/{split}.pt" for split in ("valid", "test")}
 _KEYS = ["relation", "head", "tail", "head_neg", "tail_neg"]  # in the order of HeldOutEdges
@@ -108,7 +108,7 @@ def _write(graph: GraphData, folder: Path) -> None:
             torch.save(names | tensors, file)
 
 
-LAYOUT = Layout(
+DATASET = Dataset(
     name="ogbl-biokg",
     folder="ogbl_biokg",
     zip_folder="biokg",

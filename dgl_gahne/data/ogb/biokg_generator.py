@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 from numpy.random import Generator
 
-from dgl_gahne import files
 from dgl_gahne.data.ogb.biokg_counts import HELD_OUT_EDGES, NODES, TRAINING_EDGES, WRONG_ANSWERS
 from dgl_gahne.graph.data import GraphData, HeldOutEdges, NodeSet, Relation
+from dgl_gahne.storage import files
 
 _LEAST_NODES, _LEAST_SCALE = 100, 0.001
 _LEAST_COMMUNITIES, _COMMUNITIES = 4, 40

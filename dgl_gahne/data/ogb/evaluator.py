@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgl_gahne.data.ogb.ogb_import import import_ogb
+from dgl_gahne.data.ogb.dataset import import_ogb
 
 _EDGES_IN_CHUNK = 1 << 15  # the Evaluator takes 9 bytes for each wrong answer that it is given
 

@@ -3,33 +3,33 @@
 import shutil
 from pathlib import Path
 
-from dgl_gahne import files
-from dgl_gahne.data.ogb.catalogue import LAYOUTS
-from dgl_gahne.data.ogb.layout import GENERATED_MARKER, Layout, is_occupied
+from dgl_gahne.data.ogb.dataset import GENERATED_MARKER, Dataset, is_occupied
+from dgl_gahne.data.ogb.source import DATASETS
 from dgl_gahne.errors import GahneError, suggest
+from dgl_gahne.storage import files
 
 MAX_SCALE = 1000
 
 
 def write_generated(name: str, root: Path, scale: float, seed: int = 0) -> Path:
     """Write a stand-in for the data set `name`, `scale` times its size, and return its folder."""
-    if name not in LAYOUTS:
-        raise GahneError(f"Cannot generate '{name}'. {suggest(name, LAYOUTS)}")
+    if name not in DATASETS:
+        raise GahneError(f"Cannot generate '{name}'. {suggest(name, DATASETS)}")
     if not 0 < scale <= MAX_SCALE:
         raise GahneError(f"Expected a scale above 0 and at most {MAX_SCALE}, found {scale}.")
     if seed < 0:
         raise GahneError(f"Expected a seed of 0 or more, found {seed}.")
-    layout = LAYOUTS[name]
-    folder = root / layout.folder
+    dataset = DATASETS[name]
+    folder = root / dataset.folder
     try:
-        with layout.lock(root):
+        with dataset.lock(root):
             if is_occupied(folder) and not (folder / GENERATED_MARKER).is_file():
                 raise GahneError(
                     f"{folder} exists and does not hold generated data. Choose another root."
                 )
-            _check_room(layout.stand_in.disk_bytes(scale), root)
+            _check_room(dataset.stand_in.disk_bytes(scale), root)
             with files.atomic(folder) as partial:
-                _fill(partial, layout, scale, seed)
+                _fill(partial, dataset, scale, seed)
     except OSError as error:
         raise GahneError(f"Cannot write {folder}: {error}") from error
     return folder
@@ -43,10 +43,14 @@ def _check_room(needed: float, root: Path) -> None:
         )
 
 
-def _fill(folder: Path, layout: Layout, scale: float, seed: int) -> None:
+def _fill(folder: Path, dataset: Dataset, scale: float, seed: int) -> None:
     scratch = folder / "scratch"
     scratch.mkdir(parents=True)
-    layout.write(layout.stand_in.generate(scale, scratch, seed), folder)
+    dataset.write(dataset.stand_in.generate(scale, scratch, seed), folder)
     files.remove(scratch)
-    files.write_text(folder / layout.release_file, f"Generated data, not the real {layout.name}.\n")
-    files.write_json(folder / GENERATED_MARKER, {"name": layout.name, "scale": scale, "seed": seed})
+    files.write_text(
+        folder / dataset.release_file, f"Generated data, not the real {dataset.name}.\n"
+    )
+    files.write_json(
+        folder / GENERATED_MARKER, {"name": dataset.name, "scale": scale, "seed": seed}
+    )

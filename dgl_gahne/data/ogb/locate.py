@@ -3,63 +3,63 @@
 import shutil
 from pathlib import Path
 
-from dgl_gahne import files
 from dgl_gahne.data import downloads
-from dgl_gahne.data.ogb.layout import Layout, is_occupied
+from dgl_gahne.data.ogb.dataset import Dataset, is_occupied
 from dgl_gahne.errors import GahneError
+from dgl_gahne.storage import files
 
 
-def locate(layout: Layout, root: Path) -> Path:
-    """The folder that holds all of `layout.inputs`. Writes nothing if it is there already."""
-    folder = _find(layout, root)
+def locate(dataset: Dataset, root: Path) -> Path:
+    """The folder that holds all of `dataset.inputs`. Writes nothing if it is there already."""
+    folder = _find(dataset, root)
     if folder is None:
         try:
-            with layout.lock(root):
+            with dataset.lock(root):
                 # Another process may have finished the download while this one waited.
-                folder = _find(layout, root) or _download(layout, root)
+                folder = _find(dataset, root) or _download(dataset, root)
         except OSError as error:
             raise GahneError(
-                f"{layout.name} is not in {root} and cannot be put there: {error}\n"
-                f"Set data.root to a writable folder, or to one that holds {layout.folder}."
+                f"{dataset.name} is not in {root} and cannot be put there: {error}\n"
+                f"Set data.root to a writable folder, or to one that holds {dataset.folder}."
             ) from error
-    for name in layout.inputs:
+    for name in dataset.inputs:
         if not (folder / name).is_file():
             raise GahneError(
                 f"{folder / name} is missing. Restore it, or move {folder} away to download "
-                f"{layout.name} afresh."
+                f"{dataset.name} afresh."
             )
     return folder
 
 
-def _find(layout: Layout, root: Path) -> Path | None:
-    if is_occupied(root / layout.folder):
-        return root / layout.folder
-    for folder in root / layout.zip_folder, root:  # unzipped by hand; the folder itself
-        if any((folder / name).is_file() for name in layout.inputs):
+def _find(dataset: Dataset, root: Path) -> Path | None:
+    if is_occupied(root / dataset.folder):
+        return root / dataset.folder
+    for folder in root / dataset.zip_folder, root:  # unzipped by hand; the folder itself
+        if any((folder / name).is_file() for name in dataset.inputs):
             return folder
     return None
 
 
-def _download(layout: Layout, root: Path) -> Path:
-    archive, folder = root / f"{layout.zip_folder}.zip", root / layout.folder
+def _download(dataset: Dataset, root: Path) -> Path:
+    archive, folder = root / f"{dataset.zip_folder}.zip", root / dataset.folder
     supplied = archive.is_file()
     if not supplied:
-        if (free := shutil.disk_usage(root).free) < layout.download_bytes:
+        if (free := shutil.disk_usage(root).free) < dataset.download_bytes:
             raise GahneError(
-                f"Downloading and unpacking {layout.name} takes about "
-                f"{layout.download_bytes / 1e9:,.0f} GB, and {root} has {free / 1e9:,.1f} GB free. "
-                f"Set data.root to a larger disk, or to a folder that holds {layout.folder}."
+                f"Downloading and unpacking {dataset.name} takes about "
+                f"{dataset.download_bytes / 1e9:,.0f} GB, and {root} has {free / 1e9:,.1f} GB "
+                f"free. Set data.root to a larger disk, or to a folder that holds {dataset.folder}."
             )
-        downloads.fetch(layout.url(), None, archive)
-    unpacked = root / f".{layout.folder}.unpacked"
+        downloads.fetch(dataset.url(), None, archive)
+    unpacked = root / f".{dataset.folder}.unpacked"
     try:
         downloads.unzip(archive, unpacked)
-        if not (unpacked / layout.zip_folder).is_dir():
+        if not (unpacked / dataset.zip_folder).is_dir():
             raise GahneError(
-                f"{archive} is not {layout.name}: it has no folder '{layout.zip_folder}'. "
+                f"{archive} is not {dataset.name}: it has no folder '{dataset.zip_folder}'. "
                 "Move it away to download the data set afresh."
             )
-        (unpacked / layout.zip_folder).rename(folder)
+        (unpacked / dataset.zip_folder).rename(folder)
     finally:
         files.remove(unpacked)
     if not supplied:

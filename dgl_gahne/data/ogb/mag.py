@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dgl_gahne import files
 from dgl_gahne.data.ogb import checks, csv_gz, raw
-from dgl_gahne.data.ogb.layout import Layout, PaperStandIn
-from dgl_gahne.data.ogb.years import years_for
+from dgl_gahne.data.ogb.dataset import Dataset, PaperStandIn, years_for
 from dgl_gahne.data.synthetic import OGBN_MAG
 from dgl_gahne.graph.data import SPLITS, GraphData, Labels, NodeSet
+from dgl_gahne.storage import files
 
 FEATURES = "raw/node-feat/paper/node-feat.csv.gz"
 LABELS = "raw/node-label/paper/node-label.csv.gz"
@@ -60,7 +59,7 @@ def _write(graph: GraphData, folder: Path) -> None:
         csv_gz.write_array(folder / name, np.flatnonzero(labels.split == code))
 
 
-LAYOUT = Layout(
+DATASET = Dataset(
     name="ogbn-mag",
     folder="ogbn_mag",
     zip_folder="mag",

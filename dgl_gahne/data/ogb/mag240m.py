@@ -7,14 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dgl_gahne import files
 from dgl_gahne.data.ogb import checks
-from dgl_gahne.data.ogb.layout import Layout, PaperStandIn
-from dgl_gahne.data.ogb.ogb_import import import_ogb
+from dgl_gahne.data.ogb.dataset import Dataset, PaperStandIn, import_ogb, years_for
 from dgl_gahne.data.ogb.torch_files import load_integers
-from dgl_gahne.data.ogb.years import years_for
 from dgl_gahne.data.synthetic import MAG240M, Triple
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, TEST, GraphData, Labels, NodeSet, Relation
+from dgl_gahne.storage import files
 
 META = "meta.pt"
 SPLIT = "split_dict.pt"
@@ -97,7 +95,7 @@ def _write(graph: GraphData, folder: Path) -> None:
         edges[0], edges[1] = relation.src, relation.dst
 
 
-LAYOUT = Layout(
+DATASET = Dataset(
     name="mag240m",
     folder="mag240m_kddcup2021",
     zip_folder="mag240m_kddcup2021",

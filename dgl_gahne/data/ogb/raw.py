@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dgl_gahne import files
 from dgl_gahne.data.ogb import checks, csv_gz
-from dgl_gahne.data.ogb.ogb_import import import_ogb
+from dgl_gahne.data.ogb.dataset import import_ogb
 from dgl_gahne.data.synthetic import Triple
 from dgl_gahne.graph.data import GraphData, Relation
+from dgl_gahne.storage import files
 
 NODE_COUNTS = "raw/num-node-dict.csv.gz"
 TRIPLES = "raw/triplet-type-list.csv.gz"

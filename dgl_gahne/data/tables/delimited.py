@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from dgl_gahne.data.tables.column import TEXT
-from dgl_gahne.data.tables.layout import Layout, records
+from dgl_gahne.data.tables.dialect import Dialect, records
 from dgl_gahne.data.tables.text_files import open_bytes, open_text
 from dgl_gahne.errors import GahneError
 
@@ -27,9 +27,9 @@ _NO_QUOTING = "set the table's `quoting: false` if its quotes are ordinary chara
 Rows = tuple[list[pa.ChunkedArray], np.ndarray]  # the wanted columns, and each row's line number
 
 
-def read_rows(path: Path, encoding: str, layout: Layout) -> Rows:
+def read_rows(path: Path, encoding: str, dialect: Dialect) -> Rows:
     """Every row that is not blank."""
-    return _read_regular(path, encoding, layout) or _read_line_by_line(path, encoding, layout)
+    return _read_regular(path, encoding, dialect) or _read_line_by_line(path, encoding, dialect)
 
 
 def _count_regular_lines(path: Path, encoding: str, separator: str) -> int | None:
@@ -45,32 +45,32 @@ def _count_regular_lines(path: Path, encoding: str, separator: str) -> int | Non
     return count + (not tail.endswith("\n"))
 
 
-def _read_regular(path: Path, encoding: str, layout: Layout) -> Rows | None:
-    line_count = _count_regular_lines(path, encoding, layout.separator)
+def _read_regular(path: Path, encoding: str, dialect: Dialect) -> Rows | None:
+    line_count = _count_regular_lines(path, encoding, dialect.separator)
     if line_count is None:
         return None
-    names = [str(position) for position in range(layout.width)]
-    batches, line_numbers, lines_read = [], [], layout.lines_above
+    names = [str(position) for position in range(dialect.width)]
+    batches, line_numbers, lines_read = [], [], dialect.lines_above
     try:
         with open_bytes(path) as stream:
             for batch in arrow_csv.open_csv(
                 stream,
                 arrow_csv.ReadOptions(
                     column_names=names,
-                    skip_rows=layout.lines_above,
+                    skip_rows=dialect.lines_above,
                     encoding=encoding,
                     block_size=_BLOCK,
                 ),
                 arrow_csv.ParseOptions(
-                    delimiter=layout.separator,
-                    quote_char=False if layout.quoting is False else '"',
+                    delimiter=dialect.separator,
+                    quote_char=False if dialect.quoting is False else '"',
                     newlines_in_values=True,
                     ignore_empty_lines=False,
                 ),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
             ):
                 filled = _rows_with_content(batch)
-                batches.append(batch.select(layout.positions).filter(filled))
+                batches.append(batch.select(dialect.positions).filter(filled))
                 line_numbers.append(np.flatnonzero(filled) + lines_read + 1)
                 lines_read += batch.num_rows
     except pa.ArrowInvalid:
@@ -89,37 +89,37 @@ def _rows_with_content(batch: pa.RecordBatch) -> np.ndarray:
     return filled
 
 
-def _read_line_by_line(path: Path, encoding: str, layout: Layout) -> Rows:
-    chunks: list[list[pa.Array]] = [[] for _ in layout.positions]
+def _read_line_by_line(path: Path, encoding: str, dialect: Dialect) -> Rows:
+    chunks: list[list[pa.Array]] = [[] for _ in dialect.positions]
     line_numbers = [np.zeros(0, np.int64)]
     with open_text(path, encoding) as text:
-        rows = _checked_rows(path, islice(text, layout.lines_above, None), layout)
+        rows = _checked_rows(path, islice(text, dialect.lines_above, None), dialect)
         while batch := list(islice(rows, _BATCH_ROWS)):
             line_numbers.append(np.array([line for line, _ in batch]))
-            for column, position in zip(chunks, layout.positions, strict=True):
+            for column, position in zip(chunks, dialect.positions, strict=True):
                 column.append(pa.array([cells[position] for _, cells in batch], TEXT))
     return [pa.chunked_array(column, TEXT) for column in chunks], np.concatenate(line_numbers)
 
 
 def _checked_rows(
-    path: Path, lines: Iterator[str], layout: Layout
+    path: Path, lines: Iterator[str], dialect: Dialect
 ) -> Iterator[tuple[int, list[str]]]:
-    line = layout.lines_above
+    line = dialect.lines_above
     first = next(lines, "")
-    padded = f"{layout.separator} " in first.partition('"')[0]
+    padded = f"{dialect.separator} " in first.partition('"')[0]
     try:
         for offset, cells in records(
-            chain([first], lines), layout.separator, layout.quoting, strict=True
+            chain([first], lines), dialect.separator, dialect.quoting, strict=True
         ):
-            previous, line = line, layout.lines_above + offset
-            if line > previous + 1 and layout.quoting is None:
-                _refuse_swallowed_rows(path, line, cells, layout, padded)
-            if len(cells) != layout.width:
+            previous, line = line, dialect.lines_above + offset
+            if line > previous + 1 and dialect.quoting is None:
+                _refuse_swallowed_rows(path, line, cells, dialect, padded)
+            if len(cells) != dialect.width:
                 raise GahneError(
-                    f"{path}, line {line}: expected {layout.width} cells, found {len(cells)} in "
-                    f"{layout.separator.join(cells)[:100]!r}. Mend or delete the line: a cell that "
-                    f"holds {layout.separator!r} needs double quotes round it. If the table starts "
-                    "lower down or has another separator, set `skip` or `separator`."
+                    f"{path}, line {line}: expected {dialect.width} cells, found {len(cells)} in "
+                    f"{dialect.separator.join(cells)[:100]!r}. Mend or delete the line: a cell "
+                    f"that holds {dialect.separator!r} needs double quotes round it. If the "
+                    "table starts lower down or has another separator, set `skip` or `separator`."
                 )
             yield line, cells
     except csv.Error as error:
@@ -130,13 +130,13 @@ def _checked_rows(
 
 
 def _refuse_swallowed_rows(
-    path: Path, last_line: int, cells: list[str], layout: Layout, padded: bool
+    path: Path, last_line: int, cells: list[str], dialect: Dialect, padded: bool
 ) -> None:
     """Two stray quotes, as in `"Heroes` and `vinyl 12"`, make one valid cell of the rows between.
 
     `padded` tells that the table itself has a space after its separators, as prose does.
     """
-    separator, gaps = layout.separator, layout.width - 1
+    separator, gaps = dialect.separator, dialect.width - 1
     for position, cell in enumerate(cells):
         if "\n" not in cell:
             continue

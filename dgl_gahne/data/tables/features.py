@@ -12,8 +12,8 @@ from dgl_gahne.data.tables.encoders import Encoder, State, Vectors, check_width,
 from dgl_gahne.data.tables.kinds import infer_kind
 from dgl_gahne.data.tables.table import Table, TableLoader
 from dgl_gahne.errors import GahneError
-from dgl_gahne.files import create_array
 from dgl_gahne.graph.data import NodeSet
+from dgl_gahne.storage.files import create_array
 
 _IN_MEMORY_CELLS = 1 << 24
 _NAMED_IN_SUMMARY = 30

@@ -8,11 +8,11 @@ from itertools import pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from dgl_gahne.config.collection import CollectionSection
+from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import Download, Feature, IdFile, LabelTable, TableFile, TablesData
 from dgl_gahne.data.downloads import fetch, unzip
 from dgl_gahne.errors import GahneError, suggest
-from dgl_gahne.files import cache_folder
+from dgl_gahne.storage.files import cache_folder
 
 
 class MissingFileError(GahneError):

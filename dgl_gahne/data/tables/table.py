@@ -13,7 +13,7 @@ from dgl_gahne.data.tables.arrays import load_npy
 from dgl_gahne.data.tables.column import NUMBER, TEXT, Column, Origin, matching
 from dgl_gahne.data.tables.column_names import locate, locate_by_position
 from dgl_gahne.data.tables.delimited import read_rows
-from dgl_gahne.data.tables.layout import find_layout
+from dgl_gahne.data.tables.dialect import find_dialect
 from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.suspect_ids import refuse_rounded
 from dgl_gahne.errors import GahneError
@@ -56,8 +56,11 @@ class TableLoader:
             positions, cells = _read_parquet(path, names)
         elif suffix == ".npy":
             positions, cells = _read_npy(path, names)
-        elif layout := find_layout(path, options, names, self.notes):
-            positions, (cells, lines) = layout.positions, read_rows(path, options.encoding, layout)
+        elif dialect := find_dialect(path, options, names, self.notes):
+            positions, (cells, lines) = (
+                dialect.positions,
+                read_rows(path, options.encoding, dialect),
+            )
         else:
             nowhere = Origin([str(path)], np.zeros(1, int), np.zeros(0, int))
             return {name: Column(name, pa.array([], TEXT), nowhere) for name in names}

@@ -6,7 +6,7 @@ import pytest
 
 from dgl_gahne import GahneError, train
 from dgl_gahne.config.loading import load_config
-from dgl_gahne.data.memory.frames import prepare_frames
+from dgl_gahne.data.objects.frames import prepare_frames
 
 CONFIG = {
     "data": {

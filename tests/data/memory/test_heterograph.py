@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from dgl_gahne import GahneError, GraphSource, dgl, inspect, train
-from dgl_gahne.data.memory.heterograph import read
+from dgl_gahne.data.objects.heterograph import read
 
 SMALL = ("model.hidden=8", "train.epochs=3", "train.device=cpu")
 PAPERS = 30

@@ -3,7 +3,7 @@ import shutil
 import pytest
 import torch
 
-from dgl_gahne.config.builtin import OgbData
+from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import downloads, ogb
 
 SCALES = {"ogbn-mag": 0.001, "mag240m": 0.00001, "ogbl-biokg": 0.005}

@@ -6,8 +6,8 @@ from numpy.testing import assert_array_equal
 
 from dgl_gahne.data import synthetic
 from dgl_gahne.data.ogb import csv_gz, official_accuracy, write_generated
-from dgl_gahne.data.ogb.catalogue import LAYOUTS
-from dgl_gahne.data.ogb.ogb_import import import_ogb
+from dgl_gahne.data.ogb.dataset import import_ogb
+from dgl_gahne.data.ogb.source import DATASETS
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, TRAIN, VALID
 
 
@@ -64,9 +64,9 @@ def test_mag240m_equals_ogbs_loader_and_is_mapped_in_place(copy_of, read):
     assert set(graph.labels.split[theirs.get_idx_split("test-whole").numpy()]) == {NO_SPLIT}
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", DATASETS)
 def test_the_address_comes_from_ogb(name):
-    assert LAYOUTS[name].url().endswith(f"/{LAYOUTS[name].zip_folder}.zip")
+    assert DATASETS[name].url().endswith(f"/{DATASETS[name].zip_folder}.zip")
 
 
 @pytest.mark.parametrize("name", ["ogbn-mag", "mag240m"])

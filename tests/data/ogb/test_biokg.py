@@ -7,10 +7,10 @@ import torch
 from safetensors.numpy import load_file
 
 from dgl_gahne import train
-from dgl_gahne.config.builtin import OgbData
+from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
 from dgl_gahne.data.ogb import biokg, biokg_counts, csv_gz, evaluator, raw
-from dgl_gahne.data.ogb.ogb_import import import_ogb
+from dgl_gahne.data.ogb.dataset import import_ogb
 from dgl_gahne.errors import GahneError
 from tests.support.jobs import ROOT
 

@@ -8,18 +8,18 @@ import pytest
 import torch
 
 from dgl_gahne.data.ogb import mag, mag240m, raw
-from dgl_gahne.data.ogb.catalogue import LAYOUTS
+from dgl_gahne.data.ogb.source import DATASETS
 from dgl_gahne.errors import GahneError
 
 CITES = "raw/relations/paper___cites___paper/edge.csv.gz"
 WRITES = "processed/author___writes___paper/edge_index.npy"
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", DATASETS)
 @pytest.mark.parametrize("keep", [0, 0.5, None], ids=["empty", "truncated", "missing"])
 def test_any_broken_file_is_named(copy_of, read, name, keep):
     folder = copy_of(name)
-    for path in (folder / file for file in LAYOUTS[name].inputs):
+    for path in (folder / file for file in DATASETS[name].inputs):
         whole = path.read_bytes()
         path.unlink()
         if keep is not None:

@@ -12,21 +12,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from dgl_gahne.config.builtin import OgbData
+from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
-from dgl_gahne.data.ogb.catalogue import LAYOUTS
+from dgl_gahne.data.ogb.source import DATASETS
 from dgl_gahne.errors import GahneError
 
 RANK = """
 import sys
 from dataclasses import replace
 from pathlib import Path
-from dgl_gahne.config.builtin import OgbData
+from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
-from dgl_gahne.data.ogb.catalogue import LAYOUTS
+from dgl_gahne.data.ogb.catalogue import DATASETS
 
 url, root, scratch = sys.argv[1:]
-LAYOUTS["ogbn-mag"] = replace(LAYOUTS["ogbn-mag"], url=lambda: url)
+DATASETS["ogbn-mag"] = replace(DATASETS["ogbn-mag"], url=lambda: url)
 print("ready", flush=True)
 print(ogb.read(OgbData(source="ogb", root=root), Path(scratch)).nodes["paper"].count)
 """
@@ -52,7 +52,7 @@ def archive(originals, tmp_path):
 
 
 def use_url(monkeypatch, url):
-    monkeypatch.setitem(LAYOUTS, "ogbn-mag", replace(LAYOUTS["ogbn-mag"], url=lambda: url))
+    monkeypatch.setitem(DATASETS, "ogbn-mag", replace(DATASETS["ogbn-mag"], url=lambda: url))
 
 
 @pytest.fixture
@@ -145,12 +145,12 @@ def test_other_places_for_the_folder(archive, tmp_path, read, root):
     assert read("ogbn-mag", tmp_path / root).nodes["paper"].count == 736
 
 
-@pytest.mark.parametrize("name", LAYOUTS)
+@pytest.mark.parametrize("name", DATASETS)
 def test_loading_twice_without_the_release_file_writes_and_prints_nothing(
     copy_of, read, capfd, name
 ):
     folder = copy_of(name)
-    (folder / LAYOUTS[name].release_file).unlink()
+    (folder / DATASETS[name].release_file).unlink()
     before = snapshot(folder.parent)  # unchanged afterwards, so a read-only folder works too
     for _ in range(2):
         assert "another release" in read(name, folder.parent).notes[-1]

@@ -1,0 +1,80 @@
+"""The data sources other than tables: OGB, generated graphs, DGL graphs and collections."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from dgl_gahne.config.base import DataSection
+from dgl_gahne.config.tables import FILE, Download, LabelTable, Split, TableFile
+
+
+class OgbData(DataSection):
+    source: Literal["ogb"] = Field(description="Read a data set of the Open Graph Benchmark.")
+    name: Literal["ogbn-mag", "mag240m", "ogbl-biokg"] = Field(
+        "ogbn-mag", description="Which data set."
+    )
+
+
+class SyntheticData(DataSection):
+    source: Literal["synthetic"] = Field(description="Generate a graph shaped like ogbn-mag.")
+    scale: float = Field(0.01, gt=0, le=20, description="Size as a share of ogbn-mag's.")
+    classes: int | None = Field(
+        None,
+        ge=2,
+        le=1000,
+        description="Number of classes. Default: one for every 750 training papers, from 4 to 349.",
+    )
+    seed: int = Field(0, ge=0, description="Seed of the generator.")
+
+
+class MemoryData(DataSection):
+    source: Literal["memory"] = Field(
+        description="Set by the Python API when it is given a DGL graph."
+    )
+
+
+_GRAPH_COLUMN = "The column of graph ids."
+
+
+class GraphEdges(TableFile):
+    file: str = Field(min_length=1, description=FILE)
+    graph: str = Field(description=_GRAPH_COLUMN)
+    src: str = Field(description="A column of node ids, which count within their graph.")
+    dst: str = Field(description="The other end. With one end empty, a row gives only a node.")
+
+
+class GraphNodes(TableFile):
+    file: str = Field(min_length=1, description=FILE)
+    graph: str = Field(description=_GRAPH_COLUMN)
+    id: str = Field(description="The column of node ids.")
+    kind: str = Field(description="The column that says what a node is, such as its element.")
+
+
+class GraphLabels(LabelTable):
+    type: Literal["graph"] = Field("graph", description="Labels are always those of graphs.")
+    id: str = Field(description=_GRAPH_COLUMN)
+
+
+class CollectionSection(DataSection):
+    split: Split = Field(Split.model_validate({}), description="How labelled graphs are divided.")
+    download: list[Download] = Field([], description="Files to fetch when `root` is not set.")
+
+
+class CollectionData(CollectionSection):
+    source: Literal["collection"] = Field(
+        description="Read many graphs from tables. `split` and `download` are as for tables."
+    )
+    edges: GraphEdges = Field(description="The edges of all graphs.")
+    nodes: GraphNodes | None = Field(
+        None, description="The nodes of all graphs. Without it, a node's kind is its degree."
+    )
+    labels: GraphLabels | None = Field(
+        None, description="Classes that score the vectors. Its other keys are those for tables."
+    )
+
+
+class TuData(CollectionSection):
+    source: Literal["tu"] = Field(
+        description="Read many graphs in the TU format. `split` and `download` are as for tables."
+    )
+    name: str = Field(min_length=1, description="What the files' names start with, as in MUTAG.")

@@ -1,0 +1,113 @@
+"""From a user's DGL graph to a prepared graph, which is named by its content."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from dgl_gahne.config.schema import DataConfig
+from dgl_gahne.data.objects.nodes import read_labels, read_nodes, stored_keys
+from dgl_gahne.data.objects.relations import (
+    describe_mirrors,
+    find_mirrors,
+    read_relations,
+    without_mirrors,
+)
+from dgl_gahne.data.objects.source import GraphSource
+from dgl_gahne.data.prepare import home_of, open_or_build
+from dgl_gahne.errors import GahneError
+from dgl_gahne.graph.data import GraphData
+from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.storage import files
+
+_KEYS = ("features", "labels", "labelled_type", "split", "weights")
+
+
+def _content_hash(array: np.ndarray | None) -> list[Any] | None:
+    if array is None:
+        return None
+    content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).data)
+    return [array.dtype.str, array.shape, content.hexdigest()]
+
+
+def _fingerprint(data: GraphData, directed: list[str]) -> str:
+    parts: list[Any] = [directed]
+    for name, nodes in data.nodes.items():
+        ids = None if nodes.ids is None else nodes.ids.to_pylist()
+        parts += [name, nodes.count, ids, _content_hash(nodes.features)]
+    for each in data.relations:
+        arrays = each.src.astype(np.int32), each.dst.astype(np.int32), each.weight
+        parts += [each.src_type, each.name, each.dst_type, *map(_content_hash, arrays)]
+    if labels := data.labels:
+        parts += [labels.node_type, labels.classes]
+        parts += map(_content_hash, (labels.values, labels.split))
+    return files.digest(parts)
+
+
+def _node_keys(graph: Any) -> set[str]:
+    return {key for keys in stored_keys(graph).values() for key in keys}
+
+
+def _wants_labels(source: GraphSource, trained: bool) -> bool:
+    """Any sign that labels were meant makes their absence an error, unless the model is trained."""
+    present = _node_keys(source.graph)
+    if source.labels is None or trained:
+        return source.labels in present
+    named = source.labels != GraphSource.labels or source.labelled_type or source.split
+    return bool(named or {source.labels, "train_mask"} & present)
+
+
+def _as_in_training(graph: Any, trained: dict[str, Any]) -> GraphSource:
+    """A bare graph is read by the keys of training. Its masks may be gone, like its labels."""
+    source = GraphSource(graph, **trained["keys"])
+    present = _node_keys(graph)
+    if source.split and all(isinstance(part, str | None) for part in source.split):
+        return replace(source, split=[key if key in present else None for key in source.split])
+    return source
+
+
+def _require_like_training(source: GraphSource, trained: dict[str, Any]) -> None:
+    """Either slip would give wrong embeddings of the right shape."""
+    if differing := set(trained["named"]) ^ set(source.ids):
+        raise GahneError(
+            f"Nodes are matched by id, so '{min(differing)}' needs ids both in training and now, "
+            "or neither time. Pass GraphSource(graph, ids=...) as in training."
+        )
+    if bool(source.weights) != bool(weights := trained["keys"]["weights"]):
+        raise GahneError(f"The model was trained with weights={weights!r}. Pass that now too.")
+
+
+def read(graph: Any, directed: list[str], trained: dict[str, Any] | None = None) -> GraphData:
+    """`graph` is a DGL graph or a `GraphSource`; `trained` holds a trained model's encoders."""
+    if isinstance(graph, GraphSource):
+        source = graph
+    else:
+        source = _as_in_training(graph, trained) if trained else GraphSource(graph)
+    if trained:
+        _require_like_training(source, trained)
+    notes: list[str] = []
+    nodes, relations = read_nodes(source, notes), read_relations(source.graph, source.weights)
+    mirrors = trained["mirrors"] if trained else find_mirrors(relations, directed)
+    relations = without_mirrors(relations, mirrors)
+    notes += describe_mirrors(mirrors, relations)
+    labels = read_labels(source, nodes, notes) if _wants_labels(source, bool(trained)) else None
+    keys = {name: getattr(source, name) for name in _KEYS}
+    encoders = {"keys": keys, "mirrors": mirrors, "named": list(source.ids)}
+    return GraphData(nodes, relations, labels, encoders=encoders, notes=notes)
+
+
+def prepare_heterograph(
+    config: DataConfig, graph: Any, trained: dict[str, Any] | None = None
+) -> PreparedGraph:
+    data = read(graph, config.directed, trained)
+    # Graphs of one shape share a home, so a changed graph replaces its earlier store.
+    home = home_of(config, "memory", [[r.src_type, r.name, r.dst_type] for r in data.relations])
+    with FileLock(home / "lock"):
+        fingerprint = _fingerprint(data, config.directed)
+        stored = open_or_build(home, fingerprint, config.directed, lambda scratch: data)
+        # The same content may have been stored from other keys, or with other reverse edges.
+        graph = replace(stored, encoders=data.encoders, notes=data.notes)
+        files.hold(graph.folder, owner=graph)
+    return graph

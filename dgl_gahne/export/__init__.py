@@ -1,1 +1,0 @@
-"""Writes embeddings and predictions, a chunk at a time."""

@@ -1,0 +1,1 @@
+"""Exact embeddings of every node, their export, and reading it back."""

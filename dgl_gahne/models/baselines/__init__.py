@@ -1,0 +1,1 @@
+"""The networks that GAHNE is compared with."""

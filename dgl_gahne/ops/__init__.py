@@ -1,0 +1,1 @@
+"""Sparse products and tuned kernels. They know nothing of graphs."""

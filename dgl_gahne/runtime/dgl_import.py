@@ -1,0 +1,75 @@
+"""Imports DGL beside any torch.
+
+GraphBolt is compiled for a few old torch versions, and DGL imports it unconditionally. Nothing
+here uses it, so an empty module stands in when it cannot load.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+
+def _graphbolt_is_built_for_this_torch() -> bool:
+    spec = importlib.util.find_spec("dgl")
+    if spec is None or spec.origin is None:
+        return False
+    version = torch.__version__.split("+")[0]
+    return any((Path(spec.origin).parent / "graphbolt").glob(f"*graphbolt_pytorch_{version}.*"))
+
+
+def _import_ogb_offline() -> None:
+    """DGL imports `ogb`, which asks the network for its latest version if `outdated` loads."""
+    outdated = sys.modules.get("outdated")
+    sys.modules["outdated"] = ModuleType("outdated")
+    try:
+        importlib.import_module("ogb")
+    finally:
+        del sys.modules["outdated"]
+        if outdated is not None:
+            sys.modules["outdated"] = outdated
+
+
+def _import_dgl() -> ModuleType:
+    # Without this variable DGL writes its choice of backend to ~/.dgl.
+    os.environ.setdefault("DGLBACKEND", "pytorch")
+    if "dgl" in sys.modules or _graphbolt_is_built_for_this_torch():
+        try:
+            return importlib.import_module("dgl")
+        except ImportError:  # GraphBolt also needs a torchdata older than the current one
+            pass
+    sys.modules["dgl.graphbolt"] = ModuleType("dgl.graphbolt")
+    return importlib.import_module("dgl")
+
+
+_import_ogb_offline()
+dgl: Any = _import_dgl()
+
+
+def _stay_on_one_core() -> None:
+    torch.get_num_threads()  # torch sets a new thread's count on first use; let it, then lower it
+    dgl.utils.set_num_threads(1)  # for this thread alone
+
+
+def single_thread() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, initializer=_stay_on_one_core)
+
+
+@cache
+def dgl_thread() -> ThreadPoolExecutor:
+    """Where all of DGL's random draws run.
+
+    Its generator mixes the seed with a number that threads get in the order of their first draw.
+    So a seed repeats a sample only if it is always the same single thread that draws.
+    """
+    return single_thread()
+
+
+os.register_at_fork(after_in_child=dgl_thread.cache_clear)

@@ -1,0 +1,1 @@
+"""Files that appear whole, locks, the run's folder and every stored format."""
