@@ -21,8 +21,8 @@ from benchmarks.measure import ROOT, show
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.link_split import hold_out_links
 from dgl_gahne.data.prepare import prepare
-from dgl_gahne.evaluation.links import LinkScorer
 from dgl_gahne.runtime.ranks import World
+from dgl_gahne.tasks.link_ranking import LinkScorer
 
 CONFIG = ROOT / "configs" / "movielens_links.yaml"
 WIDTH = 64

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from dgl_gahne.api import inspect as inspect
     from dgl_gahne.api import load_run as load_run
     from dgl_gahne.api import train as train
+    from dgl_gahne.config.registry import register_model as register_model
+    from dgl_gahne.config.registry import register_task as register_task
     from dgl_gahne.data.objects.source import GraphSource as GraphSource
     from dgl_gahne.errors import GahneError as GahneError
     from dgl_gahne.inference.embeddings import Embeddings as Embeddings
@@ -31,6 +33,8 @@ _HOMES = {
     "prepare_graph": "models.standalone",
     "dgl": "runtime.dgl_import",
     "GahneError": "errors",
+    "register_model": "config.registry",
+    "register_task": "config.registry",
 }
 __all__ = list(_HOMES)
 

@@ -1,12 +1,12 @@
 """The commands as functions. Reading a finished run imports neither torch nor DGL."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from contextlib import AbstractContextManager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dgl_gahne.config.loading import load_config
-from dgl_gahne.config.model import SHALLOW_MODELS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.embeddings import Embeddings
@@ -16,7 +16,8 @@ from dgl_gahne.storage.run_folder import RunFolder
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dgl_gahne.graph.prepared import PreparedGraph
+    from dgl_gahne.inference.module import TrainedNetwork
+    from dgl_gahne.jobs.assembly import GraphLoader
 
 ConfigSource = str | Path | Mapping[str, Any]
 Frames = Mapping[str, "pd.DataFrame"]
@@ -38,38 +39,31 @@ def _load(source: ConfigSource | None, overrides: tuple[str, ...], graph: Any) -
     return load_config({} if source is None else source, [*in_memory, *_checked(overrides)])
 
 
-def _trained_on(config: Config, run: RunFolder) -> tuple[str, dict[str, Any]]:
-    """The fingerprint and the encoders of a run's data."""
-    import torch
-
-    from dgl_gahne.models.shallow.saved import ShallowModel
-    from dgl_gahne.models.trained import Model
-
-    if config.model.name in SHALLOW_MODELS:
-        shallow = ShallowModel.load(run.model)
-        return shallow.fingerprint, shallow.encoders
-    trained = Model.load(run.model, torch.device("cpu")).spec
-    return trained.fingerprint, trained.encoders
-
-
-def _graph_loader(
-    config: Config, frames: Frames | None, graph: Any, run: RunFolder | None = None
-) -> "Callable[[], PreparedGraph] | None":
-    """None for data that the config alone describes. With `run`, read as its data was read."""
-    if frames is None and graph is None:
-        return None
+def _graph_loader(config: Config, frames: Frames | None, graph: Any) -> "GraphLoader":
     if frames is not None and graph is not None:
         raise GahneError("Give either frames or a graph, not both.")
-    if graph is not None and config.data.source != "memory":
-        raise GahneError(f"This run was trained on {config.data.source} data, not on a DGL graph.")
-    fitted_on, encoders = _trained_on(config, run) if run else (None, None)
     if frames is not None:
         from dgl_gahne.data.objects.frames import prepare_frames
 
-        return partial(prepare_frames, config.data, frames, fitted_on, encoders)
-    from dgl_gahne.data.objects.heterograph import prepare_heterograph
+        return lambda data, *trained: prepare_frames(data, frames, *trained)
+    if graph is not None:
+        if config.data.source != "memory":
+            raise GahneError(
+                f"This run was trained on {config.data.source} data, not on a DGL graph."
+            )
+        from dgl_gahne.data.objects.heterograph import prepare_heterograph
 
-    return partial(prepare_heterograph, config.data, graph, encoders)
+        return lambda data, *trained: prepare_heterograph(data, graph, *trained[1:])
+    from dgl_gahne.data.prepare import prepare
+
+    return prepare
+
+
+def _keeping_torch_state() -> AbstractContextManager[Any]:
+    """Jobs seed the generator, which is the caller's."""
+    import torch
+
+    return torch.random.fork_rng(devices=[])
 
 
 class Run:
@@ -103,12 +97,25 @@ class Run:
         self, out: str | Path, *overrides: str, frames: Frames | None = None, graph: Any = None
     ) -> Embeddings:
         """As `gahne embed`: export to the folder `out` for changed files, `frames` or `graph`."""
-        config = load_config(self._folder.config, _checked(overrides))
-        load_graph = _graph_loader(config, frames, graph, self._folder)
+        load_graph = _graph_loader(
+            load_config(self._folder.config, _checked(overrides)), frames, graph
+        )
         from dgl_gahne.jobs.embed import embed
 
-        embed(self._folder, Path(out), overrides, load_graph)
+        with _keeping_torch_state():
+            embed(self._folder, Path(out), overrides, load_graph)
         return Embeddings(out)
+
+    def model(
+        self, *overrides: str, frames: Frames | None = None, graph: Any = None
+    ) -> "TrainedNetwork":
+        """The trained network as a torch module. The arguments are those of `embed`."""
+        from dgl_gahne.jobs.embed import load_network, trained_config
+
+        config = trained_config(self._folder, _checked(overrides))
+        given = None if frames is None and graph is None else _graph_loader(config, frames, graph)
+        with _keeping_torch_state():
+            return load_network(self._folder, config, given)
 
 
 def load_run(path: str | Path) -> Run:
@@ -123,6 +130,7 @@ def train(
     *overrides: str,
     frames: Frames | None = None,
     graph: Any = None,
+    on_epoch: Callable[[dict[str, Any]], object] | None = None,
 ) -> Run:
     """As `gahne train`: train or resume, and export.
 
@@ -130,6 +138,8 @@ def train(
     overrides: such as "train.epochs=10".
     frames: pandas frames, by the `file` names that a `tables` config gives them.
     graph: a DGL graph or a `GraphSource`. The config is then optional, and describes no files.
+    on_epoch: gets each new record of `metrics["history"]`, on the first rank. What it raises ends
+        the run, which can be resumed.
     """
     settings = _load(config, overrides, graph)
     if isinstance(frames, Mapping) and settings.data.source == "tables":
@@ -138,10 +148,8 @@ def train(
     from dgl_gahne.jobs.train import train as train_job
 
     name = Path(config).stem if isinstance(config, str | Path) else "python"
-    import torch
-
-    with torch.random.fork_rng(devices=[]):  # training seeds the generator, which is the caller's
-        return Run(train_job(settings, name, load_graph))
+    with _keeping_torch_state():
+        return Run(train_job(settings, name, load_graph, on_epoch))
 
 
 def inspect(

@@ -38,16 +38,26 @@ def _inspect(arguments: argparse.Namespace) -> None:
     print(inspect(config))
 
 
-def _neighbors(arguments: argparse.Namespace) -> None:
-    from dgl_gahne.jobs.neighbors import list_neighbors
+def _print_rows(*rows: Sequence[object]) -> None:
+    """With tabs between cells. A line break or a tab in a name would pass for two cells."""
+    for row in rows:
+        print("\t".join(str(cell) if str(cell).isprintable() else repr(cell) for cell in row))
 
-    print(list_neighbors(arguments.run, arguments.type, arguments.id, arguments.k, arguments.among))
+
+def _neighbors(arguments: argparse.Namespace) -> None:
+    from dgl_gahne.inference.embeddings import Embeddings
+
+    name, among = arguments.type, arguments.among
+    found = Embeddings(arguments.run).neighbors(name, arguments.id, arguments.k, among)
+    _print_rows(["cosine", among or name], *((f"{cosine:.4f}", id_) for id_, cosine in found))
 
 
 def _links(arguments: argparse.Namespace) -> None:
-    from dgl_gahne.jobs.neighbors import list_links
+    from dgl_gahne.inference.embeddings import Embeddings
 
-    print(list_links(arguments.run, arguments.type, arguments.id, arguments.k, arguments.relation))
+    query = arguments.type, arguments.id, arguments.k, arguments.relation
+    rows = ((f"{link.score:.4f}", *link[:3]) for link in Embeddings(arguments.run).links(*query))
+    _print_rows(["score", "relation", "type", "id"], *rows)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:

@@ -15,7 +15,9 @@ Result = dict[str, Any]
 RANKS = 2
 _GROWTH = 1.01  # of the graph that brings new nodes
 _ENDS_AT = {"prepare": "Training", "steps": bounded.MARK}
-_MODULES = {"evaluate": "evaluate", "neighbors": "neighbors", "links": "neighbors"}
+_MODULES = {"evaluate": "jobs.evaluate"} | dict.fromkeys(
+    ["neighbors", "links"], "inference.embeddings"
+)
 # A phase ends with the first line that holds its text. One whose line is absent joins the next.
 _PHASE_ENDS = {
     "start": "Training",
@@ -131,9 +133,9 @@ class Runner:
 
     def _import_memory(self, case: Case) -> Result:
         """What a process holds once it has imported the case's code."""
-        module = _MODULES.get(case.action, "train")
+        module = _MODULES.get(case.action, "jobs.train")
         if module not in self._imported:
-            code = f"import time, dgl_gahne.jobs.{module}; time.sleep(0.3); print('done')"
+            code = f"import time, dgl_gahne.{module}; time.sleep(0.3); print('done')"
             trace = measure(sys.executable, "-c", code, until="done")
             self._imported[module] = {kind: trace.peak(kind) for kind in ("rss", "private")}
         return self._imported[module]

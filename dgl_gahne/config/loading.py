@@ -13,9 +13,11 @@ from dgl_gahne.config.messages import explain
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import TablesData
+from dgl_gahne.config.upgrades import flatten, nest, upgraded
 from dgl_gahne.errors import GahneError
 
 _MAX_CONFIG_BYTES = 1 << 20
+RUN_CONFIG, RUN_RECORD = "config.yaml", "run.json"
 PATH_KEYS = ("data.root", "data.cache", "output")
 
 
@@ -98,6 +100,9 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str]
         settings, folder = copy.deepcopy(dict(source)), Path.cwd()
     else:
         settings, folder = read_settings(Path(source)), Path(source).absolute().parent
+        if Path(source).name == RUN_CONFIG and (folder / RUN_RECORD).is_file():
+            # Wherever the run was when it wrote this file, the file belongs to the run beside it.
+            settings = nest(upgraded(flatten(settings))) | {"output": str(folder)}
     for override in overrides:
         apply_override(settings, override)
     # A heading with nothing under it means the defaults.
@@ -119,5 +124,5 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str]
 
 
 def dump_config(config: Config) -> str:
-    settings = config.model_dump(mode="json", by_alias=True)
+    settings = config.model_dump(mode="json", by_alias=True, exclude={"output"})
     return yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)

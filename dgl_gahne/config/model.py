@@ -1,23 +1,19 @@
 """The sections that describe a model: `model`, `walks` and `graph2vec`."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from dgl_gahne.config.base import Section
+from dgl_gahne.config.registry import MODELS
 
-NetworkName = Literal["gahne", "gcn", "gat", "han", "dhne", "rgcn"]
-# These learn a table of vectors, with no network and no labels.
-ShallowName = Literal["deepwalk", "node2vec", "metapath2vec", "hin2vec", "graph2vec"]
-SHALLOW_MODELS = get_args(ShallowName)
 AggregatorName = Literal["gated", "attention", "pooling", "mean"]
 
 
 class ModelConfig(Section):
-    name: Literal[NetworkName, ShallowName] = Field(
+    name: Annotated[str, AfterValidator(MODELS.check)] = Field(
         "gahne",
-        description="GAHNE, a baseline network, a random-walk method, or `graph2vec` for a "
-        "collection of graphs.",
+        description=f"GAHNE, a baseline network, a random-walk method or graph2vec: {MODELS}.",
     )
     aggregator: AggregatorName = Field("gated", description="How a node's channels are combined.")
     hidden: int = Field(64, ge=1, le=4096, description="Width of the layers and the embedding.")

@@ -3,10 +3,18 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from dgl_gahne.config.base import Section
 from dgl_gahne.config.model import Graph2VecConfig, ModelConfig, WalksConfig
+from dgl_gahne.config.registry import TASKS
 from dgl_gahne.config.sources import CollectionData, MemoryData, OgbData, SyntheticData, TuData
 from dgl_gahne.config.tables import TablesData
 
@@ -124,10 +132,10 @@ class ExportConfig(Section):
 
 class Config(Section):
     data: DataConfig = Field(discriminator="source", description="Where the graph comes from.")
-    task: Literal["auto", "classification", "link", "joint"] = Field(
+    task: Annotated[str, AfterValidator(lambda n: n if n == "auto" else TASKS.check(n))] = Field(
         "auto",
-        description="What a network is trained on: labels, links, or both at once. `auto` is "
-        "`classification` with labels and `link` without.",
+        description=f"What a network is trained on: {TASKS}. `auto` is `classification` with "
+        "labels and `link` without.",
     )
     model: ModelConfig = Field(ModelConfig.model_validate({}), description="The network.")
     sampling: SamplingConfig = Field(SamplingConfig.model_validate({}), description="Batches.")
@@ -157,21 +165,17 @@ class Config(Section):
             )
         return self
 
-    @property
-    def trains_links(self) -> bool:
-        return self.task in ("link", "joint")
-
     def fanouts(self) -> list[int | None]:
         """For each layer, input layer first; None takes all neighbours."""
         fanout = self.sampling.fanout
         values = fanout if isinstance(fanout, list) else [fanout] * self.model.layers
         return [value if isinstance(value, int) else None for value in values]
 
-    def with_values(self, **sections: dict[str, Any]) -> "Config":
-        """A copy with some settings of some sections replaced."""
+    def with_values(self, **changes: Any) -> "Config":
+        """A copy with some settings replaced. Those of a section are given as a dict."""
         return self.model_copy(
             update={
-                name: getattr(self, name).model_copy(update=values)
-                for name, values in sections.items()
+                name: getattr(self, name).model_copy(update=new) if isinstance(new, dict) else new
+                for name, new in changes.items()
             }
         )

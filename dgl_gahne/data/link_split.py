@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from dgl_gahne.config.schema import MOST_HELD_OUT, LinkConfig
 from dgl_gahne.data.csc import open_etype
@@ -16,7 +15,7 @@ from dgl_gahne.graph.prepared import Links, PreparedGraph, Space
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.ops.indices import among, distinct
 from dgl_gahne.runtime.console import say
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 _SPLITS = ("valid", "test")
 # Pairs are sorted in memory, at about 50 bytes an edge and direction.
@@ -158,7 +157,7 @@ def hold_out_links(graph: PreparedGraph, config: LinkConfig) -> PreparedGraph:
         )
     predicted = predicted_relations(graph.schema, config)
     folder = graph.folder / f"links-{files.digest([predicted, config.valid, config.test])}"
-    with FileLock(graph.folder / "links.lock"):
+    with cache.locked(graph.folder / "links.lock"):
         try:
             return _open(folder, graph, predicted)
         except (DamagedFileError, FileNotFoundError):

@@ -1,13 +1,11 @@
 """From a data config to a prepared graph, which is built once and then only mapped."""
 
-import hashlib
 from collections.abc import Callable, Collection
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock
 
 from dgl_gahne.config.schema import DataConfig
 from dgl_gahne.data.store import STORE_VERSION, open_store, write_store
@@ -15,16 +13,11 @@ from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.graph.data import GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.runtime.console import say
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 # Smaller files are hashed at every start, which no trick of timestamps can mislead.
 _REMEMBER_HASH_FROM_BYTES = 1 << 26
 _MODULES = {"collection": "collection.tables", "tu": "collection.tu"}  # where not the source's name
-
-
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def content_hashes(paths: list[Path], memo_path: Path) -> list[str]:
@@ -34,10 +27,10 @@ def content_hashes(paths: list[Path], memo_path: Path) -> list[str]:
         stat = path.stat()
         # Unlike the modification time, the change time cannot be set back.
         state = files.digest([str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
-        hashes.append(known.get(state) or _hash_file(path))
+        hashes.append(known.get(state) or files.hash_file(path))
         if stat.st_size >= _REMEMBER_HASH_FROM_BYTES:
             memo[state] = hashes[-1]
-    if memo != known:
+    if memo != known and cache.is_writable(memo_path.parent):
         files.write_json(memo_path, memo)
     return hashes
 
@@ -67,16 +60,14 @@ def open_or_build(
             files.remove(scratch)
         graph = open_store(folder, fingerprint)
     # What earlier contents of the same files left, unless a job is still using it.
-    for other in set(home.glob("*v*-*")) - {folder}:
-        files.remove_unless_held(other)
-    files.hold(folder, owner=graph)
+    for other in set(home.glob("*v*-*")) - {folder} if cache.is_writable(home) else ():
+        cache.remove_unless_held(other)
+    cache.hold(folder, owner=graph)
     return graph
 
 
 def home_of(config: DataConfig, *names: Any) -> Path:
-    home = files.cache_folder(config.cache) / "prepared" / files.digest(names)
-    home.mkdir(parents=True, exist_ok=True)
-    return home
+    return cache.cache_folder(config.cache) / "prepared" / files.digest(names)
 
 
 def settings_of(config: DataConfig) -> dict[str, Any]:
@@ -122,7 +113,7 @@ def prepare(
     # A trained model can do without labels.
     options = {"labels_optional": True} if fitted_on and hasattr(config, "split") else {}
     home = home_of(config, settings_of(config), str(config.root))
-    with FileLock(home / "lock"):
+    with cache.locked(home / "lock"):
 
         def content() -> list[str]:
             return content_hashes(source.source_files(config, **options), home / "hashes.json")
@@ -137,3 +128,15 @@ def prepare(
             return data
 
         return open_or_build(home, fingerprint, config.directed, read)
+
+
+def prepare_or_reopen(
+    config: DataConfig, fitted_on: str, encoders: dict[str, Any]
+) -> PreparedGraph:
+    """As `prepare`, but frames and DGL graphs come from the cache, if it still has them."""
+    if config.source == "memory" or getattr(config, "frames", None):
+        for folder in home_of(config).parent.glob(f"*/v{STORE_VERSION}-{fitted_on}"):
+            if graph := _open_if_whole(folder, fitted_on):
+                cache.hold(folder, owner=graph)
+                return graph
+    return prepare(config, fitted_on, encoders)

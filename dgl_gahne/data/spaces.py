@@ -9,7 +9,7 @@ from dgl_gahne.graph.input_plan import InputPlan, feature_routes
 from dgl_gahne.graph.prepared import Adjacency, edge_chunks
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.ops.sparse import Entries, Sparse, as_tensor, in_float32
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 _VALUES_IN_CHUNK = 1 << 22
 
@@ -46,7 +46,7 @@ def write_space(
         starts[node_type] = rows
         rows += counts[node_type]
     dtype = np.float16 if features.dtype == np.float16 else np.float32
-    files.require_space(path.parent, rows * widths[space] * np.dtype(dtype).itemsize, "features")
+    cache.require_space(path.parent, rows * widths[space] * np.dtype(dtype).itemsize, "features")
     table = files.create_array(path, (rows, widths[space]), dtype)
     step = max(1, _VALUES_IN_CHUNK // widths[space])
     for start in range(0, counts[space], step):

@@ -56,7 +56,7 @@ class HeldOut:
         try:
             table = pq.read_table(path, columns=["id", "label"], filters=[("split", "=", split)])
         except (pa.ArrowException, OSError) as error:
-            raise GahneError(f"{path} is damaged. Train again to restore it.") from error
+            raise GahneError(f"{path} is damaged. Delete it, and train again.") from error
         return cls._of(split, table["id"].combine_chunks(), table["label"].to_pylist())
 
     @classmethod

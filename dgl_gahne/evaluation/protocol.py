@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score, f1_score, normalized_mutual_info_score
 from sklearn.neighbors import NearestNeighbors
 
-from dgl_gahne.evaluation.score_names import KNN_PERCENTS, knn_name
+from dgl_gahne.tasks.score_names import KNN_PERCENTS, knn_name
 
 REPEATS = 10
 VOTERS = 5

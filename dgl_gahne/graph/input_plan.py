@@ -4,10 +4,11 @@ X is block-diagonal, with a block (a "space") for each type that has features of
 without features borrows spaces, as the mean over its neighbours, or has learned rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.schema import Schema
 
 
@@ -31,6 +32,8 @@ def feature_routes(schema: Schema, widths: Sequence[int]) -> dict[int, list[int]
 
 @dataclass(frozen=True)
 class InputPlan:
+    """Which feature spaces each node type has a vector in, and which types learn rows."""
+
     widths: tuple[int, ...]  # of each type's own features, 0 without; a space is named by its type
     spaces: tuple[tuple[int, ...], ...]  # the spaces in which each type has a vector
     also_learned: tuple[int, ...] = ()  # types that learn rows beside their features
@@ -42,6 +45,17 @@ class InputPlan:
             for node_type, etypes in feature_routes(schema, widths).items():
                 spaces[node_type] = set().union(*(spaces[schema.etypes[a].src] for a in etypes))
         return cls(tuple(widths), tuple(tuple(sorted(owned)) for owned in spaces))
+
+    @classmethod
+    def of_widths(cls, schema: Schema, widths: int | Mapping[str, int]) -> "InputPlan":
+        """One width is one space for all types. A type that a mapping leaves out has no input."""
+        types = len(schema.node_types)
+        if min(widths.values(), default=0) < 1 if isinstance(widths, Mapping) else widths < 1:
+            raise GahneError("Give an input width of 1 or more for at least one node type.")
+        if not isinstance(widths, Mapping):
+            return cls((widths, *[0] * (types - 1)), ((0,),) * types)
+        by_number = {schema.type_number(name): width for name, width in widths.items()}
+        return cls.of(schema, [by_number.get(t, 0) for t in range(types)], borrow=False)
 
     @property
     def has_fixed(self) -> bool:

@@ -19,6 +19,7 @@ from dgl_gahne.graph.schema import Schema
 
 # Bounds the index arrays of one chunk to some tens of megabytes.
 _EDGES_IN_CHUNK = 1 << 20
+_SMALL_EDGES, _SMALL_NODES = 2_000_000, 200_000
 
 
 def edge_chunks(edges: np.ndarray, most_nodes: int) -> Iterator[tuple[int, int]]:
@@ -67,6 +68,8 @@ class Links:
 
 @dataclass(frozen=True)
 class PreparedGraph:
+    """A graph's edges, features, ids and labels, mapped from the cache."""
+
     folder: Path
     fingerprint: str
     schema: Schema
@@ -96,20 +99,30 @@ class PreparedGraph:
         return int(self.offsets[-1])
 
     @property
+    def is_small(self) -> bool:
+        """Whether one step over the whole graph takes well under a second on a laptop."""
+        return self.num_edges <= _SMALL_EDGES and self.num_nodes <= _SMALL_NODES
+
+    @property
     def num_edges(self) -> int:
         """Counted in both directions."""
         return sum(len(adjacency.sources) for adjacency in self.adjacency)
-
-    @property
-    def linked_types(self) -> list[int]:
-        """Those at either end of the relations whose links are trained on."""
-        return self.schema.ends_of(self.links.relations if self.links else ())
 
     def ids(self, node_type: int, nodes: np.ndarray) -> pa.Array:
         """The user's ids of some of one type's nodes."""
         if node_type in self.named_ids:
             return self.named_ids[node_type].take(nodes)
         return pa.array(nodes, pa.int64())
+
+    def exported_ids(self, node_type: int, nodes: np.ndarray) -> pa.Array:
+        """As `ids`, for a chunk of a file, in the type of text that every reader knows."""
+        ids = self.ids(node_type, nodes)
+        return ids.cast(pa.string()) if ids.type == "large_string" else ids
+
+    def text_ids(self, node_type: int, nodes: np.ndarray | None = None) -> pa.Array:
+        """As `ids`, by default of all the type's nodes, in the form in which ids are matched."""
+        nodes = np.arange(self.counts[node_type]) if nodes is None else nodes
+        return self.ids(node_type, nodes).cast(pa.large_string())
 
     def relation(self, channel: int) -> Relation:
         """The edges of the relation whose first channel this is, each once."""
@@ -131,12 +144,19 @@ class PreparedGraph:
             nodes[cuts[t] : cuts[t + 1]] - int(self.offsets[t]) for t in range(len(self.counts))
         ]
 
+    def nodes_in(self, split: int) -> np.ndarray:
+        """The global numbers of the labelled nodes in TRAIN, VALID or TEST."""
+        assert self.labels is not None
+        nodes = np.flatnonzero(self.labels.split == split).astype(np.int32)
+        return nodes + self.offset_of(self.labels.node_type)
+
     def offset_of(self, node_type: str) -> int:
         return int(self.offsets[self.schema.type_number(node_type)])
 
-    def of_type(self, node_type: int) -> np.ndarray:
-        """The global numbers of all of a type's nodes."""
-        return np.arange(self.offsets[node_type], self.offsets[node_type + 1], dtype=np.int32)
+    def of_type(self, *node_types: int) -> np.ndarray:
+        """The global numbers of all nodes of these types."""
+        ranges = (np.arange(*self.offsets[t : t + 2], dtype=np.int32) for t in node_types)
+        return np.concatenate([np.empty(0, np.int32), *ranges])
 
     def chunks(self, nodes: np.ndarray, most_nodes: int) -> Iterator[np.ndarray]:
         """Cut sorted global numbers into pieces with a bounded number of nodes and of edges."""
@@ -147,3 +167,23 @@ class PreparedGraph:
             edges[etype.dst] += adjacency.indptr[own + 1] - adjacency.indptr[own]
         for start, stop in edge_chunks(np.concatenate(edges), most_nodes):
             yield nodes[start:stop]
+
+
+@dataclass(frozen=True)
+class NodeVectors:
+    """The embeddings of some nodes. Index it with global numbers."""
+
+    graph: PreparedGraph
+    nodes: np.ndarray  # sorted global numbers
+    array: np.ndarray  # [nodes, width] float32
+
+    def __getitem__(self, nodes: np.ndarray) -> np.ndarray:
+        return self.array[self.nodes.searchsorted(nodes)]
+
+    @cached_property
+    def by_type(self) -> dict[str, np.ndarray]:
+        """[its nodes, width] for each type whose nodes are all here."""
+        cuts = self.nodes.searchsorted(self.graph.offsets[1:-1].astype(self.nodes.dtype))
+        parts = zip(self.graph.schema.node_types, np.split(self.array, cuts), strict=True)
+        counts = iter(self.graph.counts)
+        return {name: rows for name, rows in parts if len(rows) == next(counts)}

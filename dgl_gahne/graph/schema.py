@@ -37,6 +37,8 @@ class EdgeType:
 
 @dataclass(frozen=True)
 class Schema:
+    """Node types and channels, each numbered by its position here."""
+
     node_types: tuple[str, ...]
     channels: tuple[Channel, ...]
 
@@ -105,6 +107,17 @@ class Schema:
         if name not in self.node_types:
             raise GahneError(f"There is no node type '{name}'. {suggest(name, self.node_types)}")
         return self.node_types.index(name)
+
+    def channel_number(self, name: str) -> int:
+        """By its relation's name or its own."""
+        found = [t for t, c in enumerate(self.channels) if name in (c.relation, str(c))]
+        if not found:
+            hint = suggest(name, [channel.relation for channel in self.channels])
+            raise GahneError(f"model.channel: there is no channel '{name}'. {hint}")
+        if len(found) > 1:
+            names = ", ".join(f"'{self.channels[t]}'" for t in found)
+            raise GahneError(f"model.channel: '{name}' fits several channels. Choose from {names}.")
+        return found[0]
 
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> "Schema":

@@ -192,7 +192,7 @@ class Embeddings:
         row, found = self._row(node_type, node_id), []
         if not (self.path / LINKS).exists():
             raise GahneError(
-                f"{self.path} has no link scores. Train GAHNE with task=link or joint."
+                f"{self.path} has no link scores. Train a network with task=link or joint."
             )
         with reading(self.path / LINKS, _REPAIR):
             known = list(known_links(self.path / LINKS, node_type, row, relation))

@@ -7,36 +7,32 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.storage import files
+from dgl_gahne.storage.vector_files import write_tables
 
 _VALUES_IN_CHUNK = 1 << 22
 
 
 @dataclass
 class TypeEmbeddings:
+    """The vectors of all nodes of one type."""
+
     graph: PreparedGraph
     node_type: int
     vectors: np.ndarray  # [nodes, width]
 
-    def chunks(self, width: int = 0) -> Iterator[tuple[slice, pa.Array]]:
+    def chunks(self) -> Iterator[tuple[slice, pa.Array]]:
         """Ranges of nodes with their ids; at least one, so that an empty type still has columns."""
         count = len(self.vectors)
-        step = max(1, _VALUES_IN_CHUNK // max(width, self.vectors.shape[1]))
+        step = max(1, _VALUES_IN_CHUNK // self.vectors.shape[1])
         for start in range(0, max(count, 1), step):
             stop = min(start + step, count)
-            ids = self.graph.ids(self.node_type, np.arange(start, stop))
-            yield slice(start, stop), ids.cast(pa.string()) if ids.type == "large_string" else ids
-
-
-def write_tables(path: Path, tables: Iterator[pa.Table], **options: object) -> None:
-    first = next(tables)
-    with pq.ParquetWriter(path, first.schema, **options) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+            yield (
+                slice(start, stop),
+                self.graph.exported_ids(self.node_type, np.arange(start, stop)),
+            )
 
 
 def _as_lists(vectors: np.ndarray) -> pa.Array:

@@ -1,24 +1,62 @@
 """Exact embeddings over all neighbours: one layer at a time, a chunk of nodes at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from dgl_gahne.models.registry import embeds_all_types, state_tables
-from dgl_gahne.models.trained import Model
+from dgl_gahne.graph.prepared import NodeVectors
+from dgl_gahne.inference.other_types import NearestMeans
+from dgl_gahne.models.base import TABLE, Model, ModelSpec, RowOwners, Tensors
+from dgl_gahne.models.network import Network
 from dgl_gahne.ops.indices import starts_of
 from dgl_gahne.runtime.devices import place, to_device
-from dgl_gahne.runtime.ranks import World
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators
 from dgl_gahne.sampling.sampler import Sampler
-from dgl_gahne.sampling.stand_ins import StandIns
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
+from dgl_gahne.storage.tensor_file import restore
+from dgl_gahne.tasks.base import Task
 
 PRIVATE_TABLE_BYTES = 1 << 30  # larger tables are files, whose pages the system can evict
 _KEEP_OPERATORS_UP_TO_EDGES = 4_000_000
+
+
+@dataclass
+class NetworkModel(Model):
+    """A network on one graph, with its task and its learned rows."""
+
+    spec: ModelSpec
+    network: Network
+    task: Task
+    sampler: Sampler
+    table: Tensor  # [rows, a width], outside the network so that DDP never exchanges it whole
+
+    def __post_init__(self) -> None:
+        self.graph = self.sampler.graph
+        self.module = nn.ModuleDict({"network": self.network, "head": self.task.head})
+
+    def tensors(self) -> Tensors:
+        return {**self.module.state_dict(), TABLE: self.table}
+
+    def row_owners(self) -> RowOwners:
+        return self.sampler.learned.owners()
+
+    def load(self, tensors: Tensors, rows: np.ndarray | None) -> None:
+        """A new node's rows stay zero, like those of any node that training never reached."""
+        table = tensors[TABLE]
+        if rows is not None:
+            table = table.new_zeros(len(rows), table.shape[1])
+            table.numpy()[rows >= 0] = tensors[TABLE].numpy()[rows[rows >= 0]]
+        restore(self.module.state_dict(), tensors)
+        self.table = place(table, self.network.device)
+
+    def embed(self, types: list[int], batch_size: int) -> NodeVectors:
+        return Inference(self, self.graph.of_type(*types), batch_size).run(once=True)
 
 
 class Inference:
@@ -28,30 +66,27 @@ class Inference:
     run again after the weights have changed.
     """
 
-    def __init__(
-        self, model: Model, sampler: Sampler, world: World, nodes: np.ndarray, batch_size: int
-    ) -> None:
-        self._model, self._sampler, self._world = model, sampler, world
-        graph, spec, depth = sampler.graph, model.spec, model.network.depth
-        labelled = graph.schema.type_number(spec.target.node_type) if spec.target else 0
-        only_labelled = len(graph.by_type(nodes)[labelled]) == len(nodes)
-        if only_labelled or embeds_all_types(spec.config):
+    def __init__(self, model: NetworkModel, nodes: np.ndarray, batch_size: int) -> None:
+        self._model, self._sampler, self._world = model, model.sampler, model.task.world
+        graph, sampler, depth = model.graph, model.sampler, model.network.depth
+        trained, typed = model.task.node_types, graph.by_type(nodes)
+        if model.network.embeds_all_types or sum(len(typed[t]) for t in trained) == len(nodes):
             self._fields = sampler.receptive_field(nodes, depth)
         else:  # a step after the network's last gives the other types means of its embeddings
-            self._fields = [*sampler.receptive_field(graph.of_type(labelled), depth), nodes]
-        self._stand_ins = StandIns(graph, labelled)
+            self._fields = [*sampler.receptive_field(graph.of_type(*trained), depth), nodes]
+        self._others = NearestMeans(graph, trained)
         self._chunks = [list(sampler.graph.chunks(field, batch_size)) for field in self._fields]
         self._tables: dict[int, list[Tensor]] = {}
         self._operators: dict[int, list[Any]] = {}
 
     @torch.no_grad()
-    def run(self, once: bool = False) -> np.ndarray:
-        """[nodes, hidden] on every rank, valid until the next run.
+    def run(self, once: bool = False) -> NodeVectors:
+        """The vectors, on every rank. They are valid until the next run.
 
         With `once`, the inputs' pages are let go as soon as they are read, to lower the peak.
         """
         network, world = self._model.network, self._world
-        network.eval()
+        self._model.module.eval()
         world.wait()  # no rank is still reading the last result
         state: Sequence[Tensor] = [self._model.table]
         for layer, chunks in enumerate(self._chunks):
@@ -61,15 +96,15 @@ class Inference:
             for index, operators in zip(mine, self._my_operators(layer, state[0]), strict=True):
                 computed = self._compute(layer, operators, state)
                 if layer == network.depth - 1:
-                    own = to_device(self._sampler.skip_inputs(chunks[index]), world.device)
-                    computed = [network.fuse(computed, own)]
+                    skip = to_device(self._sampler.skip_inputs(chunks[index]), world.device)
+                    computed = [self._model.task.finish(network.fuse(computed, skip))]
                 for table, rows in zip(tables, computed, strict=True):
                     table[starts[index] : starts[index + 1]] = rows
                 if layer == 0 and once:
                     files.release_mapped()
             self._share(tables, starts)
             state = place(tables, world.device) if layer < network.depth - 1 else tables
-        return state[0].numpy()
+        return NodeVectors(self._model.graph, self._fields[-1], state[0].numpy())
 
     def _compute(self, layer: int, operators: Any, state: Sequence[Tensor]) -> Sequence[Tensor]:
         network = self._model.network
@@ -87,7 +122,7 @@ class Inference:
         if layer == 0:
             operators: Iterator[Any] = (self._inputs(chunk, read.device) for chunk in chunks)
         elif layer == self._model.network.depth:
-            operators = map(self._stand_ins.means, chunks)
+            operators = map(self._others.means, chunks)
         else:
             operators = self._later_operators(chunks, self._fields[layer - 1], read.device)
         if self._sampler.graph.num_edges > _KEEP_OPERATORS_UP_TO_EDGES or not read.is_cpu:
@@ -120,13 +155,15 @@ class Inference:
         key = -layer - 1 if embeds else layer % 2
         rows = len(self._fields[layer])
         if key not in self._tables:
-            count = 1 if embeds else state_tables(spec.schema, spec.config)
+            count = 1 if embeds else self._model.network.state_tables(spec.schema, spec.config)
             self._tables[key] = list(self._allocate(key, count, rows))
         return [table[:rows] for table in self._tables[key]]
 
     def _allocate(self, key: int, count: int, rows: int) -> Tensor:
         world, shape = self._world, (count, rows, self._model.spec.config.hidden)
-        path = self._sampler.graph.folder / f"scratch-{world.job}-{world.leader}-{key}.npy"
+        folder = self._sampler.graph.folder
+        folder = folder if cache.is_writable(folder) else Path(gettempdir())
+        path = folder / f"scratch-{world.job}-{world.leader}-{key}.npy"
         in_file = world.local_size > 1 or 4 * np.prod(shape) > PRIVATE_TABLE_BYTES
         table = np.empty(0)
         try:

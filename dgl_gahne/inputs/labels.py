@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from dgl_gahne.config.model import ModelConfig
+from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import TRAIN
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inputs.paths import Rows, paths_from, unit_rows
@@ -16,6 +18,9 @@ _RIDGE = 3.0
 _INTERCEPT = 0.1  # added to every similarity, so that class frequencies are fitted too
 _SCALE = 3.0  # the ridge shrinks its estimates well below the size of other inputs
 _NODES_IN_CHUNK = 4096
+_AUTO_SHARE, _AUTO_PATHS, _AUTO_VALUES = 0.5, 32, 1 << 26
+# Each path inverts a matrix [training nodes, training nodes].
+_AUTO_KNOWN, _MOST_KNOWN = 4_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,14 @@ class KnownLabels:
     def of(cls, graph: PreparedGraph) -> "KnownLabels":
         assert graph.labels is not None
         nodes = np.flatnonzero(graph.labels.split == TRAIN)
-        ids = _ids(graph, graph.schema.type_number(graph.labels.node_type), nodes)
+        ids = graph.text_ids(graph.schema.type_number(graph.labels.node_type), nodes)
         values = graph.labels.values[nodes]
         labels = [np.flatnonzero(v).tolist() if v.ndim else [int(v)] for v in values]
         return cls(ids.to_pylist(), labels, graph.trained_classes)
 
     def find(self, graph: PreparedGraph, node_type: int) -> tuple[np.ndarray, np.ndarray]:
         """Those that `graph` has: their sorted numbers, and their targets [nodes, classes]."""
-        present = _ids(graph, node_type, np.arange(graph.counts[node_type]))
+        present = graph.text_ids(node_type)
         records = pc.index_in(present, pa.array(self.ids, present.type)).fill_null(-1).to_numpy()
         nodes = np.flatnonzero(records >= 0)
         targets = np.zeros((len(nodes), self.classes))
@@ -46,8 +51,24 @@ class KnownLabels:
         return nodes, targets
 
 
-def _ids(graph: PreparedGraph, node_type: int, nodes: np.ndarray) -> pa.Array:
-    return graph.ids(node_type, nodes).cast(pa.large_string())
+def label_share(model: ModelConfig, graph: PreparedGraph) -> float:
+    """`model.label_share`, with `auto` settled."""
+    if model.label_share == 0 or (labels := graph.labels) is None:
+        return 0.0
+    node_type, known = graph.schema.type_number(labels.node_type), len(graph.nodes_in(TRAIN))
+    if not (paths := len(paths_from(graph.schema, graph.widths, node_type))):
+        return 0.0
+    if model.label_share == "auto":
+        values = graph.counts[node_type] * paths * graph.trained_classes
+        cheap = paths <= _AUTO_PATHS and values <= _AUTO_VALUES and known <= _AUTO_KNOWN
+        # With several labels a node, the mix leaves more classes below the threshold: F1 falls.
+        return _AUTO_SHARE if cheap and graph.is_small and not labels.multi_label else 0.0
+    if known > _MOST_KNOWN:
+        raise GahneError(
+            f"model.label_share: label inputs take up to {_MOST_KNOWN:,} training nodes, "
+            f"and this graph has {known:,}. Set it to 0."
+        )
+    return model.label_share
 
 
 def _estimate(rows: Rows, known: np.ndarray, targets: np.ndarray, out: np.ndarray) -> None:

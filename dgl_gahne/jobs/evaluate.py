@@ -9,20 +9,16 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.held_out import HeldOut
 from dgl_gahne.evaluation.protocol import REPEATS, Spread, score_embeddings
-from dgl_gahne.evaluation.score_names import TITLES
 from dgl_gahne.inference.embeddings import Embeddings
-from dgl_gahne.storage import files
+from dgl_gahne.storage import files, ownership
 from dgl_gahne.storage.export_folder import MANIFEST
 from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.storage.vector_files import read_vectors
+from dgl_gahne.tasks.score_names import TITLES
 
 EVALUATION_FORMAT = 1
 
 Evaluation = dict[str, Any]  # as in evaluation.json
-
-
-def evaluation_path(run: RunFolder, split: str) -> Path:
-    return run.path / ("evaluation.json" if split == "test" else f"evaluation-{split}.json")
 
 
 def _held_out(run: RunFolder, split: str) -> HeldOut:
@@ -69,7 +65,7 @@ def _is_generated(run: RunFolder) -> bool:
 def evaluate_run(run: RunFolder, split: str = "test") -> Evaluation:
     """Score the run's own embeddings, and save the result in its folder."""
     evaluation = _evaluate(*held_out_vectors(run, split), _is_generated(run))
-    files.write_json(evaluation_path(run, split), evaluation)
+    ownership.write_text(run.evaluation(split), files.as_json(evaluation))
     return evaluation
 
 
@@ -87,7 +83,7 @@ def evaluate_file(path: Path, labels_from: RunFolder | Config, split: str = "tes
 
 def read_scores(run: RunFolder, split: str) -> dict[str, float]:
     """The means that `evaluate_run` saved."""
-    path = evaluation_path(run, split)
+    path = run.evaluation(split)
     evaluation = files.read_json(path)
     files.check_format(evaluation.get("format_version"), EVALUATION_FORMAT, path)
     return {name: spread["mean"] for name, spread in evaluation["scores"].items()}

@@ -1,26 +1,25 @@
 """`gahne inspect`: what the graph holds and what a run will need, without training."""
 
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import psutil
 
-from dgl_gahne.config.model import SHALLOW_MODELS
+from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import Config
-from dgl_gahne.data.link_split import hold_out_links
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
-from dgl_gahne.graph.data import SPLITS, VALID, Labels
+from dgl_gahne.graph.data import SPLITS, Labels
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.jobs.shallow import describe_shallow, resolve_any
+from dgl_gahne.jobs.assembly import GraphLoader, training_graph
 from dgl_gahne.jobs.sizing import Sizes, estimate
 from dgl_gahne.jobs.summary import GENERATED, describe_leak, input_of, some_of
-from dgl_gahne.training.defaults import input_plan
+from dgl_gahne.training.defaults import has_network, input_plan, resolve, task_of
 
 _MOST_ROWS = 30
 _NODES_FOR_MEDIAN = 1_000_000
@@ -154,28 +153,28 @@ def _shortages(graph: PreparedGraph, sizes: Sizes) -> Iterable[str]:
         )
 
 
-def inspect(config: Config, load_graph: Callable[[], PreparedGraph] | None = None) -> str:
-    graph = load_graph() if load_graph else prepare(config.data)
+def inspect(config: Config, load_graph: GraphLoader = prepare) -> str:
+    graph = load_graph(config.data)
     warnings = list(map(describe_leak, find_leaks(graph)))
-    shallow, labels = config.model.name in SHALLOW_MODELS, graph.labels
+    shallow, labels = not has_network(config), graph.labels
     try:
-        resolved = resolve_any(config, graph)
-        if resolved.trains_links:
-            hold_out_links(graph, resolved.link)
+        resolved = resolve(config, graph)
+        training_graph(resolved, graph)
     except GahneError as error:
         warnings.append(f"Training would stop: {error}")
         resolved = None
-    if resolved is not None and labels is not None:
-        if absent := labels.classes[graph.trained_classes :]:
-            warnings.append(f"Absent from training, and so never predicted: {some_of(absent)}.")
-        if resolved.task == "classification" and not (labels.split == VALID).any():
+    if resolved and labels and (absent := labels.classes[graph.trained_classes :]):
+        warnings.append(f"Absent from training, and so never predicted: {some_of(absent)}.")
+    plan = graph.plan_inputs(borrow=False)
+    if resolved is not None and not shallow:
+        task = task_of(resolved, training_graph(resolved, graph))
+        plan = input_plan(task)
+        if not len(task.validation_nodes()):
             warnings.append("There are no validation nodes, so training cannot stop early.")
-
-    plan = input_plan(resolved, graph) if resolved else graph.plan_inputs(borrow=False)
     sections = [GENERATED * graph.generated, _nodes(graph, plan), _degrees(graph)]
     sections += [_classes(graph.labels) if graph.labels else "", _list("Notes", graph.notes)]
     if resolved is not None and shallow:
-        sections.append(_list("Model", [describe_shallow(resolved)]))
+        sections.append(_list("Model", [MODELS[config.model.name].describe(resolved)]))
     elif resolved is not None:
         sizes, exported = estimate(graph, plan, resolved), config.export.types
         counts = [graph.counts[graph.schema.type_number(name)] for name in exported or ()]

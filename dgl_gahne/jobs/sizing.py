@@ -4,15 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import Config
-from dgl_gahne.graph.data import TRAIN
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inference.layerwise import PRIVATE_TABLE_BYTES
-from dgl_gahne.inputs.learned import LearnedColumns
-from dgl_gahne.models.registry import BASELINES, caches_first_hop, learned_width, state_tables
 from dgl_gahne.sampling.first_hop import cache_bytes
-from dgl_gahne.training.defaults import resolve
+from dgl_gahne.training.defaults import caches_first_hop, task_of
 
 _LIBRARY_BYTES = 450e6  # torch, DGL and the rest, once imported
 _INDEX_BYTES_A_NODE = 60  # the node lists and positions of layer-wise inference
@@ -21,6 +19,8 @@ _SAVED_COPIES_OF_A_ROW = 6  # what a layer keeps for its backward pass, and the 
 
 @dataclass(frozen=True)
 class Sizes:
+    """What a run will need, in bytes."""
+
     store_bytes: int  # on disk, mapped once a host
     first_hop_bytes: int  # likewise
     scratch_bytes: int  # the tables of an export
@@ -31,17 +31,10 @@ class Sizes:
 def _step_bytes(graph: PreparedGraph, plan: InputPlan, config: Config) -> float:
     """From the expected number of nodes of each type that a batch reaches in each layer."""
     schema, counts = graph.schema, np.array(graph.counts, float)
-    nodes = np.zeros(len(counts))
-    size = config.sampling.batch_size
-    if config.trains_links:
-        nodes = np.minimum(
-            counts, size + config.link.negatives if isinstance(size, int) else counts
-        )
-    elif graph.labels is not None:
-        seeds = int((graph.labels.split == TRAIN).sum())
-        nodes[schema.type_number(graph.labels.node_type)] = (
-            min(seeds, size) if isinstance(size, int) else seeds
-        )
+    size, task = config.sampling.batch_size, task_of(config, graph)
+    nodes = np.array(list(map(len, graph.by_type(task.training_nodes()))), float)
+    if isinstance(size, int):
+        nodes = np.minimum(nodes, size + config.link.negatives * bool(task.paired_types))
     fanouts = config.fanouts()
     total = 0.0
     for layer in reversed(range(config.model.layers)):
@@ -63,7 +56,7 @@ def _step_bytes(graph: PreparedGraph, plan: InputPlan, config: Config) -> float:
 
 
 def estimate(graph: PreparedGraph, plan: InputPlan, config: Config) -> Sizes:
-    config = resolve(config, graph)
+    """For a resolved config of a network."""
     hidden, layers = config.model.hidden, config.model.layers
     store = sum(
         path.stat().st_size
@@ -71,17 +64,16 @@ def estimate(graph: PreparedGraph, plan: InputPlan, config: Config) -> Sizes:
         for path in graph.folder.glob(pattern)
     )
     exact = plan.has_fixed and caches_first_hop(config)
-    learned = LearnedColumns(graph, plan).rows
-    if baseline := BASELINES.get(config.model.name):
-        learned = baseline.sampler.learned_rows(graph, plan, config.model)
+    network = MODELS[config.model.name]
+    learned = network.sampler.learned_rows(graph, plan, config.model)
     first_layer = sum(map(plan.width, plan.channel_spaces(graph.schema))) + sum(plan.widths)
-    weights = learned * learned_width(config.model) + hidden * (
+    weights = learned * network.learned_width(config.model) + hidden * (
         first_layer + hidden * layers * (2 * len(graph.schema.channels) + 1)
     )
     # The model, the best model, Adam's two moments and any average.
     checkpoint = 4 * weights * (4 + (config.train.average_epochs not in (1, "auto")))
     # The embeddings, and the state of up to two earlier layers.
-    state = state_tables(graph.schema, config.model)
+    state = network.state_tables(graph.schema, config.model)
     tables = [4 * graph.num_nodes * hidden * count for count in [1, state, state][:layers]]
     private = (
         _LIBRARY_BYTES

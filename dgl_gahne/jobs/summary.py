@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 
+import torch
+
+from dgl_gahne.config.registry import MODELS, TASKS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.evaluation.leaks import Leak
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.models.registry import BASELINES, caches_first_hop
 from dgl_gahne.runtime.ranks import World
+from dgl_gahne.training.defaults import caches_first_hop, has_network, uses_bfloat16
 
 _MOST_NAMES = 5
 GENERATED = "This graph is generated: its scores say nothing about any real data set."
 
 
 def input_of(plan: InputPlan, node_type: int) -> str:
-    if plan.widths[node_type]:
-        return f"{plan.widths[node_type]:,} features" + " and learned rows" * plan.is_learned(
-            node_type
-        )
-    return "learned rows" if plan.is_learned(node_type) else "mean of its neighbours' features"
+    width, learned = plan.widths[node_type], plan.is_learned(node_type)
+    if width:
+        return f"{width:,} features{' and learned rows' * learned}"
+    return "learned rows" if learned else "mean of its neighbours' features"
 
 
 def some_of(names: Sequence[object]) -> str:
@@ -35,10 +37,12 @@ def describe_leak(leak: Leak) -> str:
     )
 
 
-def describe_graph(graph: PreparedGraph, plan: InputPlan) -> list[str]:
+def describe_graph(graph: PreparedGraph, plan: InputPlan | None) -> list[str]:
+    """`plan` is None for a model without an input layer."""
     lines = [GENERATED] if graph.generated else []
     for index, name in enumerate(graph.schema.node_types):
-        lines.append(f"  nodes    {name}: {graph.counts[index]:,}, input: {input_of(plan, index)}")
+        starts_from = f", input: {input_of(plan, index)}" if plan else ""
+        lines.append(f"  nodes    {name}: {graph.counts[index]:,}{starts_from}")
     for channel, edges in zip(graph.schema.channels, graph.edge_counts, strict=True):
         lines.append(f"  channel  {channel}: {edges:,} edges")
     notes = list(graph.notes)
@@ -62,29 +66,22 @@ def describe_graph(graph: PreparedGraph, plan: InputPlan) -> list[str]:
     return lines + [f"  note     {note}" for note in notes]
 
 
-def describe_training(
-    config: Config, plan: InputPlan, world: World, threads: int, bfloat16: bool
-) -> list[str]:
+def describe_training(config: Config, graph: PreparedGraph, world: World) -> list[str]:
     model, sampling = config.model, config.sampling
-    batches = f"batch size {sampling.batch_size}, fan-out {sampling.fanout}"
-    if sampling.batch_size == sampling.fanout == "all":
-        batches = "the full graph in every step"
-    elif plan.has_fixed:
-        batches += f", {'exact' if caches_first_hop(config) else 'sampled'} first hop"
-    title = f"GAHNE, {model.aggregator}, K = {model.order}"
-    if model.branches != "both":
-        title += f", branches: {model.branches}"
-    if model.channel is not None:
-        title += f", only the channel {model.channel}"
-    title += f", label share {model.label_share}" if model.label_share else ", no label inputs"
-    if baseline := BASELINES.get(model.name):
-        title = baseline.describe(model)
-    title += {"link": ", on links", "joint": ", on labels and links"}.get(config.task, "")
+    lines = [f"  model    {MODELS[model.name].describe(config)}, width {model.hidden}"]
+    bfloat16 = has_network(config) and uses_bfloat16(config, graph, world.device)
+    if has_network(config):
+        lines[0] += f", {model.layers} layer(s), weight decay {config.train.weight_decay}"
+        lines[0] += f", on {TASKS[config.task].title or config.task}"
+        batches = f"batch size {sampling.batch_size}, fan-out {sampling.fanout}"
+        if sampling.batch_size == sampling.fanout == "all":
+            batches = "the full graph in every step"
+        elif any(graph.widths):
+            batches += f", {'exact' if caches_first_hop(config) else 'sampled'} first hop"
+        lines.append(f"  batches  {batches}")
     backend = "NCCL" if world.device.type == "cuda" else "gloo"
     return [
-        f"  model    {title}, width {model.hidden}, {model.layers} layer(s), "
-        f"weight decay {config.train.weight_decay}",
-        f"  batches  {batches}",
+        *lines,
         f"  ranks    {world.size} on {world.device.type}{f' over {backend}' * (world.size > 1)}, "
-        f"{threads} thread(s) each, {'bfloat16' if bfloat16 else 'float32'}",
+        f"{torch.get_num_threads()} thread(s) each, {'bfloat16' if bfloat16 else 'float32'}",
     ]

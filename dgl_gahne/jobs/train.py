@@ -1,133 +1,157 @@
-"""The main job: prepare, train, export."""
+"""The main job, for every model: prepare, train, export, score."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
-import torch
-
-from dgl_gahne.config.model import SHALLOW_MODELS
-from dgl_gahne.config.schema import MOST_HELD_OUT, Config
-from dgl_gahne.data.link_split import hold_out_links
+from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
-from dgl_gahne.evaluation.links import LinkScorer
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.inference.export import Export, embed_types, exported_types, needed_types
-from dgl_gahne.inference.links import write_links
-from dgl_gahne.jobs.assembly import build_model, build_sampler
-from dgl_gahne.jobs.claim import Job, locked_job
-from dgl_gahne.jobs.results import withdraw_results, write_results
+from dgl_gahne.inference.export import needed_types, write_export
+from dgl_gahne.inference.layerwise import NetworkModel
+from dgl_gahne.jobs.assembly import GraphLoader, join_for, new_model, training_graph
+from dgl_gahne.jobs.changes import write_row_owners
+from dgl_gahne.jobs.output import Job, find_run
 from dgl_gahne.jobs.sizing import estimate
 from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_training
-from dgl_gahne.models.learned_ids import write_learned_ids
-from dgl_gahne.models.trained import Model
+from dgl_gahne.models.base import Model
+from dgl_gahne.models.shallow.method import ShallowMethod
 from dgl_gahne.runtime import memory
 from dgl_gahne.runtime.console import say
-from dgl_gahne.runtime.ranks import join
-from dgl_gahne.sampling.sampler import Sampler
-from dgl_gahne.storage.export_folder import LINKS
+from dgl_gahne.storage import files, ownership
+from dgl_gahne.storage.export_folder import LINKS, PREDICTIONS, check_replaceable
+from dgl_gahne.storage.locks import exclusive
 from dgl_gahne.storage.run_folder import RunFolder
-from dgl_gahne.training.defaults import input_plan, resolve, trained_labels, uses_bfloat16
-from dgl_gahne.training.loop import Trainer
-from dgl_gahne.training.position import TrainingState
+from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.training.checkpoint import TrainingState
+from dgl_gahne.training.defaults import has_network, input_plan, resolve, task_of
+from dgl_gahne.training.loop import Loop, OnEpoch
+from dgl_gahne.training.trainer import Trainer
 
 
 @contextmanager
-def _curve_log(folder: Path, enabled: bool) -> Iterator[Callable[[dict[str, Any]], None]]:
-    if not enabled:
+def _curve_log(job: Job) -> Iterator[OnEpoch]:
+    if not (job.config.train.tensorboard and job.writes):
         yield lambda record: None
         return
     from torch.utils.tensorboard import SummaryWriter
 
-    with SummaryWriter(str(folder)) as writer:
+    with SummaryWriter(str(job.run.tensorboard)) as writer:
 
         def log(record: dict[str, Any]) -> None:
-            writer.add_scalar("train/loss", record["train_loss"], record["epoch"])
-            for name, value in record["valid"].items():
-                writer.add_scalar(f"valid/{name}", value, record["epoch"])
+            values = {f"valid/{name}": value for name, value in record["valid"].items()}
+            for name, value in {"train/loss": record["train_loss"], **values}.items():
+                if value is not None:
+                    writer.add_scalar(name, value, record["epoch"])
 
         yield log
 
 
-def _link_scores(job: Job, export: Export, weights: torch.Tensor, split: str) -> dict[str, float]:
-    scorer, data = LinkScorer(export.graph, job.world), job.config.data
-    given = data.source == "ogb" and export.graph.held_out
-    scores = scorer.score(split, export.vectors, weights, MOST_HELD_OUT if given else None)
-    if data.source == "ogb" and given:
-        from dgl_gahne.data.ogb import official_link_scores
+def _announce(job: Job, graph: PreparedGraph) -> None:
+    config, run, world = job.config, job.run, job.world
+    plan = input_plan(task_of(config, graph)) if has_network(config) else None
+    lines = [*describe_graph(graph, plan), *describe_training(config, graph, world)]
+    lines += [f"  warning  {describe_leak(leak)}" for leak in find_leaks(graph) if plan]
+    say("\n".join([*lines, f"  output   {run.path}"]))
+    if plan and world.device.type == "cpu":
+        # The part of the estimate that is certain. What else grows, the watchdog sees.
+        state_bytes = world.local_size * estimate(graph, plan, config).checkpoint_bytes
+        memory.require(state_bytes, "the weights and their optimizer state need")
 
-        true, wrong = scorer.against_given(split, export.vectors, weights)
-        scores |= official_link_scores(data.name, true, wrong)
-    return scores
 
-
-def _finish(job: Job, model: Model, sampler: Sampler, position: TrainingState) -> None:
-    graph, config = sampler.graph, job.config
-    if position.epoch < config.train.epochs:
-        say(f"Stopped early: {position.stale_epochs} epochs brought no gain (train.patience).")
-    say(f"Keeping the model of epoch {position.best_epoch}. Exporting.")
-    withdraw_results(job, position)
+def _start(job: Job, graph: PreparedGraph) -> Model:
+    """Under the folder's lock. Refuses now what would fail after training."""
+    config, run, world = job.config, job.run, job.world
     if job.writes:
-        model.save(job.run.model)
-        if sampler.plan.has_learned:
-            write_learned_ids(job.run.learned_ids, graph, sampler.learned)
-    types = needed_types(graph, config.export)
-    vectors = embed_types(model, sampler, job.world, types, config.export.batch_size)
-    export, link_scores = Export(graph, vectors), None
-    if (links := model.network.links) is not None:
-        link_scores = {name: _link_scores(job, export, links.weight, name) for name in SPLITS[1:]}
-        export.other_files[LINKS] = partial(write_links, graph, links.weight, config.link)
-    write_results(job, export, position, (model, sampler), link_scores)
+        run.require_same_run(job.identity)
+        check_replaceable(run.embeddings, [LINKS])
+        results = [run.report] * config.export.report + [run.predictions] * bool(graph.labels)
+        ownership.require_replaceable(*results)
+    model = new_model(config, graph, world)
+    if job.writes:  # only now, so that settings which the model refuses can be mended
+        run.write_settings(config, job.identity)
+    world.wait()
+    return model
+
+
+def _save(job: Job, model: Model, state: TrainingState) -> None:
+    """Mark the run as unfinished, withdraw what describes an earlier model, and store this one."""
+    run = job.run
+    if not run.metrics.exists() or files.read_json(run.metrics)["history"] != state.history:
+        ownership.discard(*map(run.evaluation, SPLITS[1:]))
+    run.metrics.unlink(missing_ok=True)
+    ownership.discard(run.report)
+    model.save(run.model)
+    write_row_owners(run, model)
+
+
+def _write_results(job: Job, model: Model, state: TrainingState) -> None:
+    """Labels that the model did not train on are scored by a probe of its embeddings."""
+    run, config, graph, task = job.run, job.config, model.graph, model.task
+    vectors = model.embed(needed_types(graph, config.export, task), config.export.batch_size)
+    tasks = task.parts if task else []
+    if graph.trained_classes and (task is None or task.labelled_type is None):
+        say("The labels were not trained on. A logistic regression on the embeddings scores them.")
+        tasks = [Classification(graph, config, job.world).fit_probe(vectors), *tasks]
+    # Of two files of one name, that of the trained task is written.
+    outputs = {name: write for each in tasks for name, write in each.outputs(vectors).items()}
+    write_predictions = outputs.pop(PREDICTIONS, None)
+    write_export(run.embeddings, vectors, outputs, config.export, job.world, job.host_writes)
+    metrics: dict[str, Any] = {}
+    for split in SPLITS[1:]:
+        metrics[split] = {k: v for t in tasks for k, v in t.scores(vectors, split, True).items()}
+        if tasks:
+            shown = "  ".join(f"{name} {value:.4f}" for name, value in metrics[split].items())
+            say(f"{split}: {shown or 'nothing to score'}{' (generated data)' * graph.generated}")
+    metrics |= {
+        "generated": graph.generated,
+        "best_epoch": state.best_epoch,
+        "epoch_seconds": [record["seconds"] for record in state.history],
+        "history": state.history,
+    }
+    if job.writes:
+        if write_predictions:
+            with ownership.replacing(run.predictions) as partial:
+                write_predictions(partial)
+        if config.export.report:
+            from dgl_gahne.evaluation.report.page import render  # scikit-learn takes a second
+
+            ownership.write_text(run.report, render(model, tasks, vectors, metrics, config))
+        files.write_json(run.metrics, metrics)
+    say(f"Results are in {run.path}")
 
 
 def train(
-    config: Config, name: str, load_graph: Callable[[], PreparedGraph] | None = None
+    given: Config, name: str, load_graph: GraphLoader = prepare, on_epoch: OnEpoch | None = None
 ) -> RunFolder:
-    """Run, or resume, the job that `config` describes. `name` names its default folder."""
-    if config.output is not None:
-        RunFolder(config.output).check_not_foreign()
-    settings = config.train
-    if settings.tensorboard and find_spec("tensorboard") is None:
+    """Run, or resume, the job that `given` describes. `name` names its default folder."""
+    if given.output is not None:
+        RunFolder(given.output).check_not_foreign()
+    if given.train.tensorboard and find_spec("tensorboard") is None:
         raise GahneError("train.tensorboard needs another package: pip install tensorboard")
-    if config.model.name in SHALLOW_MODELS:
-        from dgl_gahne.jobs.shallow import train_shallow
-
-        return train_shallow(config, name, load_graph)
-    with join(settings.device, settings.threads, settings.timeout_seconds) as world:
-        graph = load_graph() if load_graph else prepare(config.data)
-        exported_types(graph.schema, config.export)
-        config = resolve(config, graph)
-        labels = trained_labels(config, graph)
-        if config.trains_links:
-            graph = hold_out_links(graph, config.link)
-        plan = input_plan(config, graph)
-        bfloat16 = uses_bfloat16(config, graph, world.device)
-        lines = describe_training(config, plan, world, torch.get_num_threads(), bfloat16)
-        lines += [f"  warning  {describe_leak(leak)}" for leak in find_leaks(graph)]
-        say("\n".join([*describe_graph(graph, plan), *lines]))
-
-        if world.device.type == "cpu":
-            # The part of the estimate that is certain. What else grows, the watchdog sees.
-            state_bytes = world.local_size * estimate(graph, plan, config).checkpoint_bytes
-            memory.require(state_bytes, "the weights and their optimizer state need")
-
-        with locked_job(config, name, graph.fingerprint, world) as job:
-            run = job.run
-            sampler = build_sampler(graph, plan, config, world.device)
-            model = build_model(sampler, labels, config, world.device)
-            if job.writes:  # only now, so that settings which the model refuses can be mended
-                run.claim(config, graph.fingerprint)
-            world.wait()
-            trainer = Trainer(model, sampler, labels, config, world, run.checkpoints, job.writes)
-            with _curve_log(run.tensorboard, settings.tensorboard and job.writes) as log:
-                say("Training")
-                position = trainer.fit(log)
-            del trainer  # frees the optimizer's state before the export
-            _finish(job, model, sampler, position)
-    return run
+    with join_for(given) as world:
+        graph = load_graph(given.data)
+        job = find_run(given, resolve(given, graph), name, graph.fingerprint, world)
+        graph = training_graph(job.config, graph)
+        _announce(job, graph)
+        with exclusive(job.run.lock, job.run.path, world) as job.host_writes:
+            model, settings = _start(job, graph), job.config.train
+            with _curve_log(job) as log:
+                callbacks = [log, on_epoch] if on_epoch and world.rank == 0 else [log]
+                loop = Loop(job.run.checkpoints, settings, world, job.writes, *callbacks)
+                if isinstance(model, NetworkModel):
+                    Trainer(model).fit(loop)
+                elif isinstance(model, ShallowMethod):
+                    model.learned = model.fit(loop.run)
+            state = loop.state
+            if state.epoch < settings.epochs:
+                say(f"Stopped early: {state.stale_epochs} epochs brought no gain (train.patience).")
+            say(f"Keeping the model of epoch {state.best_epoch}. Exporting.")
+            if job.writes:
+                _save(job, model, state)
+            _write_results(job, model, state)
+    return job.run

@@ -1,1 +1,1 @@
-"""Whole networks, from a batch to embeddings and class scores."""
+"""Every model: GAHNE, the baseline networks, and the shallow methods that have no network."""

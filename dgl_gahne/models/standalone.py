@@ -1,9 +1,8 @@
 """GAHNE as a plain module, for a training loop of the user's own on DGL blocks."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
@@ -13,19 +12,12 @@ from dgl_gahne.data.objects.relations import find_mirrors, read_relations, witho
 from dgl_gahne.data.objects.source import Keys, require_graph
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.input_plan import InputPlan
-from dgl_gahne.models.gahne import GahneNetwork
-from dgl_gahne.ops.indices import starts_of
-from dgl_gahne.runtime.devices import to_device
-from dgl_gahne.sampling.batch import Batch, FirstHop, Inputs, Operators
-from dgl_gahne.sampling.dgl_blocks import DEGREES, REVERSE, etype_graph, incoming, schema_of
-from dgl_gahne.sampling.first_hop import join_spaces
-from dgl_gahne.sampling.neighbours import InEdges
-from dgl_gahne.sampling.operators import (
-    TypeColumns,
-    build_layout,
-    build_operators,
-    prepare_gradients,
-)
+from dgl_gahne.models.base import ModelSpec
+from dgl_gahne.models.gahne import Gahne
+from dgl_gahne.ops.linear import glorot
+from dgl_gahne.sampling.batch import Batch, Inputs, SkipInputs
+from dgl_gahne.sampling.dgl_blocks import DEGREES, REVERSE, LayerBlocks, etype_graph, schema_of
+from dgl_gahne.storage.migrations import network_v1
 
 
 def prepare_graph(graph: Any, weights: Keys = None, directed: Collection[str] = ()) -> Any:
@@ -51,13 +43,15 @@ def prepare_graph(graph: Any, weights: Keys = None, directed: Collection[str] = 
 
 
 class GAHNE(nn.Module):
-    """Embeds the destination nodes of some blocks, or all nodes of a graph.
+    """The whole network (Eq. 4 to 14 of the paper), for blocks from DGL's samplers or a graph.
 
-    graph: from `prepare_graph`. Only its types and relations are kept.
-    widths: of the features of each node type. A type that is left out starts from zero.
-    loss_on: the types whose embeddings the loss reads, if not all. Channels that are too far from
-        them to be trained then add nothing to other types' embeddings, instead of noise.
-    The other arguments are the settings of the same names under `model`.
+    Args:
+        graph: From `prepare_graph`. Only its types and relations are kept.
+        widths: Of the features of each node type. A type that is left out starts from zero.
+        loss_on: The types whose embeddings the loss reads, if not all. Channels that are too far
+            from them to be trained then add nothing to other types' embeddings, instead of noise.
+        hidden, layers, aggregator, order, dropout, attention_width, own_features: The settings of
+            the same names under `model`.
     """
 
     def __init__(
@@ -71,30 +65,19 @@ class GAHNE(nn.Module):
         dropout: float = 0.5,
         attention_width: int = 128,
         loss_on: Collection[str] | None = None,
+        own_features: bool = True,
     ) -> None:
+        settings = {k: v for k, v in locals().items() if k in ModelConfig.model_fields}
         super().__init__()
-        require_graph(graph)
-        settings = {
-            "hidden": hidden,
-            "layers": layers,
-            "aggregator": aggregator,
-            "order": order,
-            "dropout": dropout,
-            "attention_width": attention_width,
-        }
+        self.schema = schema_of(graph)
         try:
             config = ModelConfig.model_validate(settings)
         except ValidationError as error:
             problem = error.errors()[0]
             raise GahneError(f"{problem['loc'][0]}: {problem['msg']}.") from error
-        self.schema, self.order = schema_of(graph), order
-        by_number = {self.schema.type_number(name): width for name, width in widths.items()}
-        if not by_number or min(by_number.values()) < 1:
-            raise GahneError("widths: give a width of 1 or more for at least one node type.")
-        own = [by_number.get(number, 0) for number in range(len(self.schema.node_types))]
-        self.plan = InputPlan.of(self.schema, own, borrow=False)
-        self.network = GahneNetwork(self.schema, self.plan, 0, config)
-        self.network.classifier.requires_grad_(False)  # empty, and DDP would wait for its gradient
+        self.plan = InputPlan.of_widths(self.schema, widths)
+        skip_widths = self.plan.widths if own_features else ()
+        self.network = Gahne(ModelSpec(config, self.schema, "", False, {}, self.plan, skip_widths))
         loss_on = [loss_on] if isinstance(loss_on, str) else loss_on
         self._start_weights(loss_on or self.schema.node_types)
 
@@ -103,91 +86,36 @@ class GAHNE(nn.Module):
         """Random wherever the loss reaches. The network's own first layer starts at zero, which a
         loss on products of embeddings, as in link prediction, could never leave.
         """
-        etypes, first = self.schema.etypes, self.network.first
-        types = set(map(self.schema.type_number, loss_on))
-        for layer in [*reversed(self.network.later), first]:
-            channels = sorted({etype.channel for etype in etypes if etype.dst in types})
-            types |= {etype.src for etype in etypes if etype.dst in types}
-            if layer is not first:
-                layer.get_buffer("reached").zero_()[channels] = 1
-        blocks = first.whole_weight.split(list(self.plan.widths))
-        for weight in [*(first.channel_weights[t] for t in channels), *(blocks[t] for t in types)]:
-            if weight.numel():
-                nn.init.xavier_uniform_(weight)
+        network, types = self.network, set(map(self.schema.type_number, loss_on))
+        for layer in reversed(range(network.depth)):
+            read = [etype for etype in self.schema.etypes if etype.dst in types]
+            types |= {etype.src for etype in read}
+            for channel, theta in enumerate(network.conv(layer).channel_weights):
+                theta.copy_(glorot(*theta.shape) * any(e.channel == channel for e in read))
+        for node_type, theta in enumerate(network.whole_weights[0].split(self.plan.widths)):
+            theta.copy_(glorot(*theta.shape) * (node_type in types))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        """Weights that were saved from the module of commit 00ae2eb load too."""
+        if f"{prefix}network.classifier" in state:
+            inside = [name for name in state if name.startswith(prefix)]
+            old = network_v1({n.removeprefix(f"{prefix}network."): state.pop(n) for n in inside})
+            state |= {prefix + n: old.get(n, 0 * now) for n, now in self.state_dict().items()}
+        super()._load_from_state_dict(state, prefix, *others)
 
     def forward(self, blocks: Any, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """For each node type, [the last block's destination nodes, hidden], in their order.
 
-        blocks: `layers * order` of them, input side first; or the whole graph.
-        features: for each type in `widths`, [the first block's source nodes, width].
+        Args:
+            blocks: `layers * order` of them, input side first; or the whole graph.
+            features: For each type in `widths`, [the first block's source nodes, width].
         """
-        names, device = self.schema.node_types, self.network.classifier.device
-        needed = self.network.depth * self.order
-        if not isinstance(blocks, Sequence):
-            blocks = [blocks] * needed
-        if len(blocks) != needed:
-            raise GahneError(
-                f"The model needs {needed} blocks (layers times order), and got {len(blocks)}. "
-                "Give the sampler that many fan-outs."
-            )
-        edges = {id(block): block for block in blocks}  # a whole graph is read only once
-        hops = {key: incoming(self.schema, block) for key, block in edges.items()}
-        layers = []
-        for start in range(0, needed, self.order):
-            own = blocks[start : start + self.order]
-            nodes = [np.arange(own[-1].num_dst_nodes(name), dtype=np.int32) for name in names]
-            inputs = [own[0].num_src_nodes(name) for name in names]
-            # A block's destinations are its first sources, so all hops number nodes alike.
-            picked = [hops[id(block)] for block in reversed(own)]
-            layout = build_layout(self.schema, nodes, picked[0])
-            layout.collect.build_transpose(sum(layout.channel_sizes))
-            if start == 0:
-                fixed = self._first_hop(nodes, picked, self._tables(features, inputs))
-                first = Inputs(to_device(layout, device), fixed)
-            else:
-                columns = dict(enumerate(starts_of(inputs)))
-                block = self._block(nodes, picked, columns, sum(inputs))
-                layers.append((to_device(layout, device), block))
-        embeddings = self.network.embed(Batch(first, layers))
-        return dict(zip(names, embeddings.split([len(own) for own in nodes]), strict=True))
-
-    def _tables(self, features: Mapping[str, Tensor], inputs: list[int]) -> dict[int, Tensor]:
-        names, weight = self.schema.node_types, self.network.fusion_weight
-        if isinstance(features, Tensor) and len(names) == 1:  # as DGL gives those of a single type
-            features = {names[0]: features}
-        if not isinstance(features, Mapping):
-            raise GahneError("features: expected a dict from node types to tensors.")
-        for name in features:
-            if not self.plan.widths[self.schema.type_number(name)]:
-                raise GahneError(f"features: the model has no width for '{name}'.")
-        tables = {}
-        for number, shape in enumerate(zip(inputs, self.plan.widths, strict=True)):
-            if not shape[1]:
-                continue
-            table = features.get(names[number], weight.new_zeros(0, shape[1]))
-            if table.shape != shape:
-                found = list(table.shape) if names[number] in features else "none"
-                raise GahneError(
-                    f"features: expected {list(shape)} for '{names[number]}', a row for each "
-                    f"source node of the first block, and found {found}."
-                )
-            tables[number] = table.to(weight.device, weight.dtype).contiguous()
-        return tables
-
-    def _block(
-        self, nodes: list[np.ndarray], hops: list[list[InEdges]], starts: dict[int, int], rows: int
-    ) -> Operators:
-        block = build_operators(self.schema, nodes, hops, TypeColumns(self.schema, starts))
-        if torch.is_grad_enabled():
-            prepare_gradients(block, rows)
-        return to_device(block, self.network.classifier.device)
-
-    def _first_hop(
-        self, nodes: list[np.ndarray], hops: list[list[InEdges]], tables: dict[int, Tensor]
-    ) -> FirstHop:
-        """P X, one type's features at a time, in a way that gradients can pass."""
-        propagated = {}
-        for space, table in tables.items():
-            block = self._block(nodes, hops, {space: 0}, len(table))
-            propagated[space] = block.channels @ table, block.whole @ table
-        return join_spaces(self.schema, self.plan, nodes, hops[0], propagated)
+        network, types = self.network, range(len(self.schema.node_types))
+        shape = network.depth, network.config.order
+        first, *later = layers = LayerBlocks.read(self.schema, blocks, *shape, network.device)
+        tables = first.tables(self.plan, features)
+        inputs = Inputs(first.layout(), first.first_hop(self.plan, tables))
+        counts = map(len, layers[-1].nodes)
+        own = [tables[t][:n] if t in tables else torch.zeros(n, 0) for t, n in enumerate(counts)]
+        operators = [(layer.layout(), layer.operators(types)) for layer in later]
+        return layers[-1].by_name(network(Batch(inputs, operators, SkipInputs(own))))

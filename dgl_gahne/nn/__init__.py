@@ -1,1 +1,5 @@
-"""The layers of GAHNE, as functions of tensors and sparse operators."""
+"""Layers: the equations, and nothing of training."""
+
+from dgl_gahne.nn.gahne_conv import GahneConv
+
+__all__ = ["GahneConv"]

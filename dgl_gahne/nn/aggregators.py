@@ -1,4 +1,4 @@
-"""Four ways to combine a node's channels h_1 … h_T into one vector.
+"""Four ways to combine a node's channels h_1 … h_T into one vector (Eq. 5 of the paper).
 
 Each takes the channel rows [rows, width] and returns [nodes, width]. A node outside a channel has
 h_t = 0 there, and no row.
@@ -9,31 +9,32 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.ops.gate import gated_sum
 from dgl_gahne.ops.linear import glorot, project, relu
 from dgl_gahne.sampling.batch import Layout
 
 
 class Mean(nn.Module):
-    """z = mean_t h_t"""
+    """z = mean_t h_t, the paper's ablation."""
 
     def forward(self, rows: Tensor, layout: Layout) -> Tensor:
         return layout.collect @ rows / len(layout.channel_sizes)
 
 
 class Gated(nn.Module):
-    """z = Σ_t sigmoid(W_t h_t) ⊙ h_t"""
+    """z = Σ_t sigmoid(W_t h_t) ⊙ h_t (Eq. 9 and 10)."""
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()
         self.weight = glorot(channels, width, width)
 
     def forward(self, rows: Tensor, layout: Layout) -> Tensor:
-        return gated_sum(rows, self.weight, layout)
+        return gated_sum(rows, self.weight, layout.channel_sizes, layout.collect)
 
 
 class Pooling(nn.Module):
-    """z = mean_t ReLU(W h_t + b)"""
+    """z = mean_t ReLU(W h_t + b) (Eq. 11)."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -49,13 +50,16 @@ class Pooling(nn.Module):
 
 
 class Attention(nn.Module):
-    """z = Σ_t μ_t h_t, with μ = softmax_t(mean_v qᵀ tanh(W h_tᵛ + b)).
+    """z = Σ_t μ_t h_t, with μ = softmax_t(mean_v qᵀ tanh(W h_tᵛ + b)) (Eq. 6 to 8).
+
+    Eq. 6 has a sum over the nodes, under which μ turns one-hot. The authors' program has the mean.
 
     Training takes the mean over the batch's nodes on all ranks, and keeps a running average of μ.
     Evaluation uses that average, so an embedding never depends on its batch.
     """
 
     shares: Tensor
+    decays = False  # under L2 its weights shrink until μ is uniform, and it attends to nothing
 
     def __init__(self, channels: int, width: int, attention_width: int) -> None:
         super().__init__()
@@ -100,4 +104,6 @@ def build_aggregator(name: str, channels: int, width: int, attention_width: int)
         "pooling": lambda: Pooling(width),
         "mean": Mean,
     }
+    if name not in builders:
+        raise GahneError(f"aggregator: there is none named '{name}'. {suggest(name, builders)}")
     return builders[name]()

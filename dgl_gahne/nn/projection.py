@@ -1,4 +1,4 @@
-"""A baseline's first weights, for one part of its inputs: the channels' rows or the nodes'."""
+"""A network's first weights, for one part of its inputs: the channels' rows or the nodes'."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -13,7 +13,9 @@ from dgl_gahne.sampling.batch import Inputs
 
 
 class InputProjection(nn.Module):
-    """Features times Θ, plus learned rows. Θ starts at zero, as in `InputConvolution`.
+    """Features times Θ, plus learned rows.
+
+    Θ starts at zero, so what training never reaches adds nothing.
 
     part: which half of `Inputs` it reads.
     spaces: for each group of that half's rows, the spaces that its features span.

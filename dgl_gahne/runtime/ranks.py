@@ -141,6 +141,10 @@ def choose_device(wanted: str, local_rank: int, local_size: int) -> torch.device
     return torch.device("cuda", local_rank)
 
 
+def launched_ranks() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -187,7 +191,7 @@ def join(
     device: str = "auto", threads: int | None = None, timeout_seconds: float = 600
 ) -> Iterator[World]:
     """Join the job that torchrun describes in the environment, or be a job of one."""
-    size = int(os.environ.get("WORLD_SIZE", 1))
+    size = launched_ranks()
     rank, local_rank = int(os.environ.get("RANK", 0)), int(os.environ.get("LOCAL_RANK", 0))
     local_size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     chosen = choose_device(device, local_rank, local_size)

@@ -5,7 +5,7 @@ each channel of which it is a member, sorted by channel. So the cost follows the
 relations times nodes.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -86,41 +86,17 @@ class Inputs:
 
 @dataclass
 class SkipInputs:
-    """What the labelled type's nodes bring to their own embeddings, and to nobody else's."""
+    """What the last layer's nodes bring to their own embeddings, and to nobody else's."""
 
-    start: int  # the position of the first of them among the last layer's nodes
-    values: Tensor  # [nodes, width]: their features, or no columns
-    labels: Tensor | None = None  # [nodes, a width]: what other nodes' training labels suggest
-
-
-@dataclass
-class Questions:
-    """Nodes that each ask for their neighbours in one relation, all of the same type.
-
-    Nodes are given as positions among the last layer's.
-    """
-
-    nodes: Tensor  # [questions]
-    relations: Tensor  # [questions]
-    question: Tensor  # [edges]
-    right: Tensor  # [edges]: an answer to that question
-    weights: Tensor  # [edges]: in the loss
-    wrong: Tensor  # [drawn]: nodes drawn uniformly from the answers' type
-    not_wrong: Tensor  # places in the flat [questions, drawn] where a drawn node is linked
-    drawn_share: float  # of that type's nodes
+    features: list[Tensor]  # for each node type, [its nodes, a width], which may be 0
+    labels: Tensor | None = None  # [the labelled type's nodes, a width]: from other nodes' labels
+    labels_start: int = 0  # the position of the first of those nodes
 
 
 @dataclass
 class Batch:
+    """All that a network reads to embed some nodes."""
+
     inputs: Inputs
     layers: list[tuple[Layout, Operators]]  # the second layer to the last
-    own: SkipInputs | None = None
-    targets: Tensor | None = None  # [seeds]
-    seeds: Tensor | None = None  # their positions among the last layer's nodes; None is all
-    total_seeds: int = 0  # over all ranks
-    questions: list[Questions] = field(default_factory=list)
-    total_answers: float = 1  # the right ones' summed weight, over all ranks
-
-    def of_seeds(self, rows: Tensor) -> Tensor:
-        """The seeds' rows, among those of the last layer's nodes."""
-        return rows if self.seeds is None else rows.index_select(0, self.seeds)
+    skip: SkipInputs | None = None

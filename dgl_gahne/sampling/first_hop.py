@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from dgl_gahne.graph.input_plan import InputPlan
@@ -19,7 +18,7 @@ from dgl_gahne.runtime.devices import to_device
 from dgl_gahne.sampling.batch import FirstHop
 from dgl_gahne.sampling.neighbours import InEdges, Members, NeighbourSampler
 from dgl_gahne.sampling.operators import TypeColumns, build_shared_operators, channel_sizes
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 
 def side_by_side(parts: list[Tensor], rows: int) -> Tensor:
@@ -154,10 +153,10 @@ def _write(graph: PreparedGraph, plan: InputPlan, order: int, folder: Path) -> N
 def exact_first_hop(graph: PreparedGraph, plan: InputPlan, order: int) -> ExactFirstHop:
     borrowed = plan != graph.plan_inputs(borrow=False)
     folder = graph.folder / f"first-hop-{order}-{'mean' if borrowed else 'own'}"
-    with FileLock(graph.folder / "first-hop.lock"):
+    with cache.locked(graph.folder / "first-hop.lock"):
         if not folder.exists():
             say("Computing the exact first hop (once for this graph)", every_rank=True)
-            files.require_space(
+            cache.require_space(
                 graph.folder,
                 cache_bytes(graph, plan),
                 "the exact first hop (sampling.first_hop=sampled does without it)",

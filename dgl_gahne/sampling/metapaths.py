@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from hashlib import blake2b
 from itertools import pairwise
 from typing import Any
@@ -17,24 +18,22 @@ MOST_NEIGHBOURS = 64  # on the paper's graphs, 128 validates no better and takes
 _NODES_IN_CHUNK = 1 << 16
 
 
-def check_metapaths(schema: Schema, metapaths: Sequence[Sequence[str]], labelled: str) -> None:
+def check_metapaths(schema: Schema, metapaths: Sequence[Sequence[str]], ends: list[str]) -> None:
+    """Each of the types `ends` needs a path from it back to it, and no other type may have one."""
     names = schema.node_types
     links = {(names[etype.dst], names[etype.src]) for etype in schema.etypes}
 
     def linked_to(name: str) -> list[str]:
         return sorted(other for own, other in links if own == name)
 
-    if not metapaths:
-        examples = [f"[{labelled}, {other}, {labelled}]" for other in linked_to(labelled)]
-        hint = f", such as [{', '.join(examples[:3])}]" if examples else ""
-        raise GahneError(f"HAN needs model.metapaths: paths from '{labelled}' back to it{hint}.")
     for index, path in enumerate(metapaths):
         where = f"model.metapaths: [{', '.join(path)}]"
         for name in path:
             if name not in names:
                 raise GahneError(f"{where} names no node type '{name}'. {suggest(name, names)}")
-        if len(path) < 2 or path[0] != labelled or path[-1] != labelled:
-            raise GahneError(f"{where} must lead from the labelled type '{labelled}' back to it.")
+        if len(path) < 2 or path[0] not in ends or path[-1] != path[0]:
+            trained = " or ".join(map(repr, ends))
+            raise GahneError(f"{where} must lead from the trained type {trained} back to it.")
         for own, other in pairwise(path):
             if (own, other) not in links:
                 raise GahneError(
@@ -43,6 +42,10 @@ def check_metapaths(schema: Schema, metapaths: Sequence[Sequence[str]], labelled
                 )
         if path in metapaths[:index]:
             raise GahneError(f"{where} is listed twice.")
+    for end in sorted(set(ends) - {path[0] for path in metapaths}):
+        examples = [f"[{end}, {other}, {end}]" for other in linked_to(end)]
+        hint = f", such as [{', '.join(examples[:3])}]" if examples else ""
+        raise GahneError(f"HAN needs model.metapaths: paths from '{end}' back to it{hint}.")
 
 
 def by_priority(graph: PreparedGraph, node_type: int) -> np.ndarray:
@@ -95,23 +98,22 @@ def path_ends(
     return scipy.sparse.csr_matrix(arrays, reached.shape)
 
 
-def metapath_graph(
-    graph: PreparedGraph, metapaths: Sequence[Sequence[str]], labelled: str
-) -> PreparedGraph:
+def metapath_graph(graph: PreparedGraph, metapaths: Sequence[Sequence[str]]) -> PreparedGraph:
     """The same nodes, with a directed channel for each meta-path, and no self-loops."""
-    check_metapaths(graph.schema, metapaths, labelled)
-    adjacency, order = [], by_priority(graph, graph.schema.type_number(labelled))
+    adjacency, order = [], cache(partial(by_priority, graph))
     for path in metapaths:
-        ends = path_ends(graph, list(map(graph.schema.type_number, path)), order)
+        types = list(map(graph.schema.type_number, path))
+        ends = path_ends(graph, types, order(types[-1]))
         nodes = np.arange(ends.shape[0], dtype=np.int32)
         ends.data &= ends.indices != np.repeat(nodes, np.diff(ends.indptr))
         ends.eliminate_zeros()
         degree = np.diff(ends.indptr).astype(np.float32)
         adjacency.append(Adjacency(ends.indptr, ends.indices, None, degree, nodes, len(nodes)))
-    channels = tuple(Channel(labelled, "-".join(path), labelled, "forward") for path in metapaths)
+    channels = tuple(Channel(path[0], "-".join(path), path[0], "forward") for path in metapaths)
     return replace(
         graph,
         schema=Schema(graph.schema.node_types, channels),
         adjacency=tuple(adjacency),
+        links=None,
         edge_counts=tuple(len(found.sources) for found in adjacency),
     )

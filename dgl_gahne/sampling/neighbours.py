@@ -68,7 +68,8 @@ class NeighbourSampler:
     @contextmanager
     def hiding(self, edges: Mapping[int, np.ndarray]) -> Iterator[None]:
         """Act as if the graph lacked these edges, given as sorted positions for some edge types."""
-        self._hidden = edges
+        # A graph of meta-paths has no `links`: its edges are not those that a task predicts.
+        self._hidden = edges if self.graph.links else {}
         try:
             yield
         finally:

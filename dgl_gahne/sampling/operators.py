@@ -29,12 +29,17 @@ class TypeColumns:
 
     schema: Schema
     starts: Mapping[int, int]  # each type's first row
+    channels: bool = True  # whether each branch reads it at all
+    whole: bool = True
+
+    def _rows(self, node_type: int, nodes: np.ndarray) -> np.ndarray | None:
+        return nodes + int(self.starts[node_type]) if node_type in self.starts else None
 
     def in_channel(self, etype: int, nodes: np.ndarray) -> np.ndarray | None:
-        return self.in_whole(self.schema.etypes[etype].dst, nodes)
+        return self._rows(self.schema.etypes[etype].dst, nodes) if self.channels else None
 
     def in_whole(self, node_type: int, nodes: np.ndarray) -> np.ndarray | None:
-        return nodes + int(self.starts[node_type]) if node_type in self.starts else None
+        return self._rows(node_type, nodes) if self.whole else None
 
 
 @dataclass
@@ -167,3 +172,20 @@ def prepare_gradients(block: Operators, inputs: int) -> None:
     while level.carry is not None and level.deeper is not None:
         level.carry.build_transpose(level.deeper.direct.num_rows)
         level = level.deeper
+
+
+def select(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> Sparse:
+    """A matrix that copies inputs, in groups of rows of these sizes. None leaves a group zero."""
+    starts = starts_of(sizes)
+    entries = [
+        (np.arange(start, start + len(found)), found, np.ones(len(found)))
+        for start, found in zip(starts, columns, strict=False)
+        if found is not None
+    ]
+    return Sparse.from_entries(entries, starts[-1])
+
+
+def select_nodes(nodes: Sequence[np.ndarray], columns: Columns) -> Sparse:
+    """[nodes, inputs]: each node's own input. `nodes` are given for each type."""
+    own = [columns.in_whole(node_type, found) for node_type, found in enumerate(nodes)]
+    return select(own, list(map(len, nodes)))

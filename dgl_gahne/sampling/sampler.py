@@ -1,17 +1,19 @@
 """Builds what the model reads, for a training batch and for a chunk of layer-wise inference."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inputs.learned import LearnedColumns
-from dgl_gahne.inputs.skip import SkipTables
-from dgl_gahne.ops.sparse import Renumbering
+from dgl_gahne.ops.sparse import Renumbering, take_rows
 from dgl_gahne.sampling.batch import Batch, Inputs, Layout, Operators, SkipInputs
-from dgl_gahne.sampling.first_hop import ExactFirstHop, Features
+from dgl_gahne.sampling.first_hop import ExactFirstHop, Features, side_by_side
 from dgl_gahne.sampling.neighbours import Members, NeighbourSampler, members_among
 from dgl_gahne.sampling.operators import (
     TypeColumns,
@@ -19,27 +21,59 @@ from dgl_gahne.sampling.operators import (
     build_operators,
     prepare_gradients,
 )
+from dgl_gahne.sampling.skip import SkipTables
 
 _NODES_IN_CHUNK = 1 << 16
 
 
 class Sampler:
-    """Nodes are given as sorted global numbers, and a fan-out of None takes all neighbours."""
+    """Builds the operators of both of GAHNE's branches. Other networks narrow or replace them.
+
+    Nodes are given as sorted global numbers, and a fan-out of None takes all neighbours.
+    """
+
+    # Which branch's operators and learned rows are built. The other's operator has no entries.
+    channels: ClassVar[bool] = True
+    whole: ClassVar[bool] = True
+    caches_first_hop: ClassVar[bool] = True  # whether `fixed` may be an `ExactFirstHop`
 
     def __init__(
         self,
         graph: PreparedGraph,
         plan: InputPlan,
-        order: int,
-        fixed: Features | ExactFirstHop | None,
-        own: SkipTables | None = None,
+        config: ModelConfig,
+        fixed: Features | ExactFirstHop | None = None,
+        skip: SkipTables | None = None,
+        order: int = 1,
     ) -> None:
-        self.graph, self.plan, self.order, self.fixed = graph, plan, order, fixed
-        self.own = own
-        self.learned = LearnedColumns(graph, plan)
-        self.neighbours = NeighbourSampler(graph)
-        self._hidden = TypeColumns(graph.schema, dict(enumerate(graph.offsets[:-1].tolist())))
+        self.graph, self.plan, self.order, self.fixed, self.skip = graph, plan, order, fixed, skip
+        self.neighbours = NeighbourSampler(self.sampled_graph(graph, config))
+        self.learned = LearnedColumns(self.neighbours.graph, plan, self.channels, self.whole)
+        starts = dict(enumerate(graph.offsets[:-1].tolist()))
+        self._hidden = TypeColumns(graph.schema, starts, self.channels, self.whole)
         self._renumber = Renumbering(max(graph.num_nodes, self.learned.rows))
+
+    @classmethod
+    def sampled_graph(cls, graph: PreparedGraph, config: ModelConfig) -> PreparedGraph:
+        """The graph whose edges the layers read."""
+        return graph
+
+    @classmethod
+    def learned_rows(cls, graph: PreparedGraph, plan: InputPlan, config: ModelConfig) -> int:
+        return LearnedColumns(graph, plan, cls.channels, cls.whole).rows
+
+    def _space_rows(self, node_type: int) -> list[tuple[Tensor, int]]:
+        """For each of a type's spaces, its table and the type's first row there."""
+        assert isinstance(self.fixed, Features)
+        return [
+            (self.fixed.tables[space], self.graph.spaces[space].starts[node_type])
+            for space in self.plan.spaces[node_type]
+        ]
+
+    def _features(self, node_type: int, nodes: np.ndarray) -> Tensor:
+        """[nodes, the width of the type's spaces]: X itself, before any hop."""
+        parts = [take_rows(table, nodes + start) for table, start in self._space_rows(node_type)]
+        return side_by_side(parts, len(nodes))
 
     def inputs(
         self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
@@ -71,7 +105,7 @@ class Sampler:
         )
 
     def skip_inputs(self, nodes: np.ndarray) -> SkipInputs | None:
-        return None if self.own is None else self.own.look_up(self.graph.by_type(nodes))
+        return self.skip.look_up(self.graph.by_type(nodes)) if self.skip else None
 
     def batch(
         self,
@@ -85,7 +119,7 @@ class Sampler:
         Given the `mass` of `nodes`, an earlier layer's is the share of their random walks that
         reach it. That adds up, so a mean by mass does not depend on how ranks share a batch.
         """
-        layers, own = [], self.skip_inputs(nodes)
+        layers, skip = [], self.skip_inputs(nodes)
         for fanout in reversed(fanouts[1:]):
             layout, block = self.layer(nodes, fanout)
             nodes = self._compact(block)
@@ -96,7 +130,7 @@ class Sampler:
         self._finish(inputs.layout, mass)
         if inputs.learned is not None:
             inputs.learned_rows = self._compact(inputs.learned)
-        return Batch(inputs, layers[::-1], own)
+        return Batch(inputs, layers[::-1], skip)
 
     def _compact(self, block: Operators) -> np.ndarray:
         used = self._renumber(block.readers())

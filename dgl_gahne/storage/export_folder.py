@@ -1,11 +1,13 @@
 """A folder of exported embeddings: its file names, its manifest, and what may replace it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.storage import files
+from dgl_gahne.storage.link_file import holds_links
+from dgl_gahne.storage.ownership import holds_predictions
 
 EMBEDDINGS_FORMAT = 1
 
@@ -30,8 +32,11 @@ def file_stems(node_types: Iterable[str]) -> dict[str, str]:
     return stems
 
 
-def check_replaceable(folder: Path) -> None:
-    """An export replaces its folder, so that may hold nothing but an earlier export."""
+def check_replaceable(folder: Path, other_files: Collection[str]) -> None:
+    """An export replaces its folder, so that may hold nothing but an earlier export.
+
+    other_files: what the new export writes beside the vectors.
+    """
     if not folder.exists():
         return
     if not folder.is_dir() or folder.is_mount() or folder == Path.cwd():
@@ -39,7 +44,12 @@ def check_replaceable(folder: Path) -> None:
     ours = {".DS_Store", "Thumbs.db"}  # what file browsers leave
     manifest = files.read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     if isinstance(manifest, dict) and "data_fingerprint" in manifest:
-        ours |= {MANIFEST, PREDICTIONS, LINKS}.union(*manifest["files"].values())
+        ours |= {MANIFEST}.union(*manifest["files"].values())
+        if "other_files" in manifest:
+            ours.update(manifest["other_files"])
+        else:  # commit 00ae2eb did not list them
+            known = {PREDICTIONS: holds_predictions, LINKS: holds_links}
+            ours |= {name for name in set(other_files) & set(known) if known[name](folder / name)}
     if foreign := sorted({entry.name for entry in folder.iterdir()} - ours):
         raise GahneError(
             f"{folder} holds files that are not from an export ({', '.join(foreign[:3])}), and "

@@ -1,6 +1,5 @@
 """Files that appear whole or not at all, and arrays that live on disk."""
 
-import fcntl
 import hashlib
 import json
 import mmap
@@ -34,23 +33,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def hold(folder: Path, owner: object) -> None:
-    """Keep `remove_unless_held` off a folder for as long as `owner` lives."""
-    descriptor = os.open(folder / "held", os.O_RDWR | os.O_CREAT, 0o666)
-    fcntl.flock(descriptor, fcntl.LOCK_SH)
-    weakref.finalize(owner, os.close, descriptor)
-
-
-def remove_unless_held(folder: Path) -> None:
-    with (folder / "held").open("a") as marker:
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return
-    # Renamed first, so that a kill cannot leave half a folder under the good name.
-    remove(folder.rename(folder.with_name(f".{folder.name}.removed")))
 
 
 def partial_name(path: Path) -> Path:
@@ -88,8 +70,12 @@ def write_text(path: Path, text: str) -> None:
         partial.write_text(text, encoding="utf-8")
 
 
+def as_json(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"
+
+
 def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+    write_text(path, as_json(value))
 
 
 def read_json(path: Path) -> Any:
@@ -99,10 +85,10 @@ def read_json(path: Path) -> Any:
         raise DamagedFileError(f"{path} is damaged: {error}") from error
 
 
-def check_format(found: object, supported: int, path: Path) -> None:
-    if found != supported:
+def check_format(found: object, newest: int, path: Path) -> None:
+    if found not in range(1, newest + 1):
         raise GahneError(
-            f"{path} has format version {found}, and this release reads version {supported}. "
+            f"{path} has format version {found}, and this release reads up to version {newest}. "
             "Upgrade dgl-gahne."
         )
 
@@ -155,24 +141,11 @@ def release(array: np.ndarray) -> None:
         owner.madvise(mmap.MADV_DONTNEED)
 
 
-def require_space(folder: Path, size: int, purpose: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if size > free:
-        raise GahneError(
-            f"{folder} has {free / 1e9:.1f} GB free, and {size / 1e9:.1f} GB are needed for "
-            f"{purpose}. Free some space, or point data.cache to a larger disk."
-        )
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest(value: Any) -> str:
     """A short, stable name for a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def cache_folder(configured: Path | None) -> Path:
-    """Where downloads and prepared graphs are kept."""
-    if configured is not None:
-        return configured
-    if "GAHNE_CACHE" in os.environ:
-        return Path(os.environ["GAHNE_CACHE"]).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dgl-gahne"

@@ -31,6 +31,14 @@ def write_relations(path: Path, relations: Sequence[ScoredRelation]) -> None:
     path.write_bytes(save(arrays, {"dgl-gahne": header}))
 
 
+def holds_links(path: Path) -> bool:
+    try:
+        with safe_open(path, "np") as file:
+            return "dgl-gahne" in (file.metadata() or {})
+    except (OSError, SafetensorError):
+        return False
+
+
 def known_links(
     path: Path, node_type: str, row: int, only: str | None
 ) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:

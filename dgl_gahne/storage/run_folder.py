@@ -1,14 +1,17 @@
 """A run's folder: which run it belongs to, and the names of its files."""
 
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from dgl_gahne.config.loading import dump_config
+from dgl_gahne.config.loading import RUN_CONFIG, RUN_RECORD, dump_config
 from dgl_gahne.config.schema import Config
+from dgl_gahne.config.upgrades import ADDED, Flat, flatten, upgraded
 from dgl_gahne.errors import GahneError
 from dgl_gahne.storage import files
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+CHECKPOINT_NAMES = f"epoch-{'[0-9]' * 6}-step-{'[0-9]' * 9}.safetensors"
 # These may change between two starts of one run.
 _FREE_SETTINGS: dict[str, Any] = {
     "data": True,  # the data's fingerprint covers its settings
@@ -26,21 +29,41 @@ _FREE_SETTINGS: dict[str, Any] = {
 }
 
 
-def identity(config: Config, fingerprint: str) -> dict[str, Any]:
-    """What makes a run this run, by key path."""
-    flat: dict[str, Any] = {"data": fingerprint}
-    for name, value in config.model_dump(mode="json", exclude=_FREE_SETTINGS).items():
-        section = value if isinstance(value, dict) else {"": value}
-        flat |= {f"{name}.{key}".rstrip("."): setting for key, setting in section.items()}
-    return flat
+class Identity(NamedTuple):
+    """What makes a run this run."""
+
+    settings: Flat  # resolved, and with the data's fingerprint under "data"
+    given: list[str]  # those that the user chose; the others were defaults of their release
+
+    @classmethod
+    def of(cls, given: Config, resolved: Config, fingerprint: str) -> "Identity":
+        chosen = flatten(given.model_dump(exclude=_FREE_SETTINGS, exclude_unset=True))
+        settings = flatten(resolved.model_dump(mode="json", exclude=_FREE_SETTINGS))
+        keys = [key for key, value in chosen.items() if value != "auto"]
+        return cls({"data": fingerprint} | settings, ["data", *keys])
+
+    @property
+    def hashed(self) -> Flat:
+        """What names a folder. An added setting counts only once it changes something."""
+        return {key: v for key, v in self.settings.items() if (key, v) not in ADDED.items()}
+
+    def conflicts(self, wanted: "Identity") -> list[str]:
+        """Why `wanted` is another run. Defaults that have changed in between are no reason."""
+        return [
+            "the data or its settings" if key == "data" else f"{key} ({old} -> {new})"
+            for key, new in wanted.settings.items()
+            if (old := self.settings.get(key, new)) != new and key in (*self.given, *wanted.given)
+        ]
 
 
 class RunFolder:
+    """The files of the run in `path`, which need not exist yet."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.record = path / "run.json"
+        self.record = path / RUN_RECORD
         self.lock = path / ".lock"
-        self.config = path / "config.yaml"
+        self.config = path / RUN_CONFIG
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.model = path / "model.safetensors"
         self.learned_ids = path / "learned_ids.parquet"
@@ -50,30 +73,40 @@ class RunFolder:
         self.report = path / "report.html"
         self.tensorboard = path / "tensorboard"
 
+    def evaluation(self, split: str) -> Path:
+        return self.path / ("evaluation.json" if split == "test" else f"evaluation-{split}.json")
+
     @classmethod
-    def of(cls, config: Config, config_name: str, fingerprint: str) -> "RunFolder":
-        default = Path("runs", config_name, files.digest(identity(config, fingerprint)))
-        return cls(config.output or default.resolve())
+    def by_default(cls, config_name: str, wanted: Identity) -> "RunFolder":
+        """The folder named by the hash, or else one in which another release began this run."""
+        hashed = cls(Path("runs", config_name, files.digest(wanted.hashed)).resolve())
+        others = sorted(hashed.path.parent.glob(f"{'[0-9a-f]' * 16}/{RUN_RECORD}"))
+        for run in () if hashed.path.exists() else (cls(path.parent) for path in others):
+            with suppress(GahneError):  # a damaged or newer neighbour
+                if not run.identity().conflicts(wanted):
+                    return run
+        return hashed
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         run = cls(path.expanduser().resolve())
         if not run.record.is_file():
-            inside = sorted(found.parent for found in run.path.glob(f"*/{run.record.name}"))
+            inside = sorted(found.parent for found in run.path.glob(f"*/{RUN_RECORD}"))
             hint = f" Did you mean {' or '.join(map(str, inside[:3]))}?" if inside else ""
-            raise GahneError(f"{path} is not a run's folder: it has no {run.record.name}.{hint}")
-        run._saved_identity()
+            raise GahneError(f"{path} is not a run's folder: it has no {RUN_RECORD}.{hint}")
+        run.identity()
         return run
 
-    def _saved_identity(self) -> dict[str, Any]:
+    def identity(self) -> Identity:
         record = files.read_json(self.record)
         if not isinstance(record, dict) or "identity" not in record:
             raise GahneError(f"{self.record} was not written by dgl-gahne.")
         files.check_format(record.get("format_version"), RUN_FORMAT, self.record)
-        return dict(record["identity"])
+        given = upgraded(dict.fromkeys(record.get("given") or record["identity"], "given"))
+        return Identity(upgraded(record["identity"]), [k for k in given if given[k] == "given"])
 
     def epochs_done(self) -> int:
-        done = [int(path.name.split("-")[1]) for path in self.checkpoints.glob("epoch-*tensors")]
+        done = [int(path.name.split("-")[1]) for path in self.checkpoints.glob(CHECKPOINT_NAMES)]
         if self.metrics.exists():
             done.append(len(files.read_json(self.metrics)["epoch_seconds"]))
         return max(done, default=0)
@@ -88,22 +121,21 @@ class RunFolder:
                 "Name a new or empty folder."
             )
 
-    def check_same_run(self, config: Config, fingerprint: str) -> None:
-        wanted = identity(config, fingerprint)
-        if self.record.exists():
-            saved = self._saved_identity()
-            changes = [
-                "the data or its settings" if key == "data" else f"{key} ({old} -> {wanted[key]})"
-                for key, old in saved.items()
-                if old != wanted[key]
-            ]
-            if changes:
-                raise GahneError(
-                    f"{self.path} holds a different run. Changed: {', '.join(changes)}. "
-                    "Choose another `output`, or delete that folder."
-                )
+    def require_same_run(self, wanted: Identity) -> Identity:
+        """The identity of the run in this folder, which is `wanted` if there is none yet."""
+        if not self.record.exists():
+            return wanted
+        stored = self.identity()
+        if changes := stored.conflicts(wanted):
+            raise GahneError(
+                f"{self.path} holds a different run. Changed: {', '.join(changes)}. "
+                "Choose another `output`, or delete that folder."
+            )
+        settings = {key: stored.settings.get(key, new) for key, new in wanted.settings.items()}
+        return Identity(settings, stored.given)
 
-    def claim(self, config: Config, fingerprint: str) -> None:
-        record = {"format_version": RUN_FORMAT, "identity": identity(config, fingerprint)}
-        files.write_json(self.record, record)
-        files.write_text(self.config, dump_config(config.model_copy(update={"output": self.path})))
+    def write_settings(self, config: Config, identity: Identity) -> None:
+        record = {"identity": identity.settings, "given": identity.given}
+        files.write_json(self.record, {"format_version": RUN_FORMAT} | record)
+        remark = "# This file trains the run in its own folder, unless you pass output=DIR.\n"
+        files.write_text(self.config, remark + dump_config(config))

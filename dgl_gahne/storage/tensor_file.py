@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from dgl_gahne.errors import DamagedFileError
+from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.storage import files
 
 # One key: safetensors writes several in no fixed order, and equal runs should give equal files.
@@ -41,7 +42,8 @@ def write(path: Path, version: int, tensors: Mapping[str, Tensor], description: 
         partial.chmod(mode)
 
 
-def read(path: Path, version: int) -> tuple[dict[str, Tensor], Any]:
+def read(path: Path, version: int) -> tuple[dict[str, Tensor], Any, int]:
+    """The tensors, the description and the file's version, which is at most `version`."""
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})[_KEY])
@@ -53,4 +55,14 @@ def read(path: Path, version: int) -> tuple[dict[str, Tensor], Any]:
     if not whole:
         raise DamagedFileError(f"{path} is damaged: its checksum does not match.")
     files.check_format(found, version, path)
-    return tensors, description
+    return tensors, description, found
+
+
+@torch.no_grad()
+def restore(live: Mapping[str, Tensor], stored: Mapping[str, Tensor]) -> None:
+    """Copy stored values into the tensors of the same names."""
+    for name, tensor in live.items():
+        if tensor.numel():
+            if name not in stored or stored[name].shape != tensor.shape:
+                raise GahneError(f"The stored '{name}' does not fit this model and this data.")
+            tensor.copy_(stored[name])

@@ -179,3 +179,11 @@ def read_vectors(path: Path, ids: pa.Array) -> np.ndarray:
     matched = np.concatenate(rows)[np.argsort(position)]
     refuse(~np.isfinite(matched).all(axis=1), "NaN or infinite values")
     return matched
+
+
+def write_tables(path: Path, tables: Iterator[pa.Table], **options: object) -> None:
+    first = next(tables)
+    with pq.ParquetWriter(path, first.schema, **options) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)

@@ -6,18 +6,18 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.held_out import HeldOut
-from dgl_gahne.evaluation.score_names import CLUSTERING_SCORES, LINK_SCORES
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.jobs.shallow import resolve_any
 from dgl_gahne.sweep.plan import Candidate, Plan
 from dgl_gahne.sweep.trial import needs_evaluation
-from dgl_gahne.training.defaults import require_labels
+from dgl_gahne.tasks.classification import require_labels
+from dgl_gahne.tasks.score_names import CLUSTERING_SCORES, LINK_SCORES
+from dgl_gahne.training.defaults import has_network, resolve, task_of
 
 
 def _require_links(config: Config, graph: PreparedGraph, split: str, score: str) -> None:
-    if not config.trains_links:
-        raise GahneError(f"{score} scores links, so it needs GAHNE with `task` link or joint.")
+    if not has_network(config) or not task_of(config, graph).paired_types:
+        raise GahneError(f"{score} scores links, so it needs a network with `task` link or joint.")
     if not graph.held_out and not getattr(config.link, split):
         raise GahneError(f"{score} needs held-out links, and link.{split} is 0.")
 
@@ -56,7 +56,7 @@ def checked_graphs(plan: Plan, split: str) -> dict[Candidate, PreparedGraph]:
                 if data not in by_data:
                     by_data[data] = prepare(candidate.config.data)
                 graph = graphs[candidate] = by_data[data]
-                config = resolve_any(candidate.config, graph)
+                config = resolve(candidate.config, graph)
                 _require_scorable(config, graph, split, sweep.scores)
                 if len(cell.candidates) > 1:
                     _require_scorable(config, graph, "valid", [sweep.rank_by])

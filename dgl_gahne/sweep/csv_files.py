@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from dgl_gahne.storage import files
+from dgl_gahne.storage import ownership
 from dgl_gahne.sweep.plan import Cell
 from dgl_gahne.sweep.results import Results, Series
 
@@ -23,7 +23,10 @@ def _place(cell: Cell, series: Series) -> list[object]:
 
 
 def _write(path: Path, header: list[str], rows: Iterable[list[object]]) -> None:
-    with files.atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with (
+        ownership.replacing(path) as partial,
+        partial.open("w", encoding="utf-8", newline="") as file,
+    ):
         csv.writer(file).writerows([header, *rows])
 
 

@@ -1,12 +1,12 @@
 """The sweep itself: search each grid on validation, then run and report its winner."""
 
-import os
 from pathlib import Path
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.runtime.console import say
-from dgl_gahne.storage import files
+from dgl_gahne.runtime.ranks import launched_ranks
+from dgl_gahne.storage import ownership
 from dgl_gahne.sweep import csv_files, markdown, plots
 from dgl_gahne.sweep.checks import checked_graphs
 from dgl_gahne.sweep.plan import Candidate, Cell, Plan
@@ -64,16 +64,18 @@ class _Runner:
 def _write(results: Results, folder: Path) -> None:
     csv_files.write_results(results, folder / "results.csv")
     csv_files.write_runs(results, folder / "runs.csv")
-    files.write_text(folder / "results.md", markdown.page(results, plots.draw(results, folder)))
+    ownership.write_text(folder / "results.md", markdown.page(results, plots.draw(results, folder)))
     say(f"\n{markdown.score_tables(results)}\n\nTables and plots are in {folder}")
 
 
 def run_sweep(plan: Plan, jobs: int = 1, split: str = "test") -> Results:
     """With `split` "valid", no test figure is computed from the embeddings or shown."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if launched_ranks() > 1:
         raise GahneError("A sweep starts its own processes. Use --jobs in place of torchrun.")
     sweep, graphs = plan.sweep, checked_graphs(plan, split)
     output = sweep.output.expanduser().resolve()
+    folder = output / "results" / (plan.name if split == "test" else f"{plan.name}.{split}")
+    ownership.require_replaceable(*(folder / n for n in ("results.md", "results.csv", "runs.csv")))
     with Workers(jobs) as workers:
         runner = _Runner(graphs, output / "runs", workers)
         grids = [cell for cell in plan.cells if len(cell.candidates) > 1]
@@ -96,7 +98,7 @@ def run_sweep(plan: Plan, jobs: int = 1, split: str = "test") -> Results:
     reported = {cell: finals[winner] for winner, cell in winners.items()}
     generated = dict.fromkeys(cell.dataset for c, cell in winners.items() if graphs[c].generated)
     results = Results(plan, split, list(generated), searches, reported)
-    _write(results, output / "results" / (plan.name if split == "test" else f"{plan.name}.{split}"))
+    _write(results, folder)
     if lacking := [str(cell) for cell, series in reported.items() if series.failures]:
         raise GahneError(
             f"Runs failed, so these figures lack seeds: {'; '.join(lacking)}. results.md gives "

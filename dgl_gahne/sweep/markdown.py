@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from dgl_gahne.evaluation.score_names import TITLES
 from dgl_gahne.sweep.results import Results, Series
+from dgl_gahne.tasks.score_names import TITLES
 
 # An underscore between letters is no emphasis, and setting names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")

@@ -10,7 +10,7 @@ from dgl_gahne.config.loading import load_config
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.sweep import Choices, Layer, Sweep, SweepFile
 from dgl_gahne.errors import GahneError, suggest
-from dgl_gahne.evaluation.score_names import TITLES
+from dgl_gahne.tasks.score_names import TITLES
 
 _SET_BY_THE_SWEEP = {"train.seed": "seeds", "output": "output"}
 

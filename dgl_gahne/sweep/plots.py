@@ -9,15 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dgl_gahne.evaluation.score_names import TITLES
-from dgl_gahne.evaluation.tsne import tsne
+from dgl_gahne.evaluation.report.charts import tsne
 from dgl_gahne.jobs.evaluate import held_out_vectors
 from dgl_gahne.ops.indices import sample_rows
-from dgl_gahne.storage import files
+from dgl_gahne.storage import ownership
 from dgl_gahne.sweep.results import Results, Series
+from dgl_gahne.tasks.score_names import TITLES
 
 _MOST_COLUMNS = 4
-_MOST_POINTS = 2000  # exact t-SNE is quadratic
+_MOST_POINTS = 2000  # t-SNE takes seconds for these
 _COLOURS = 10  # in matplotlib's cycle
 
 
@@ -123,14 +123,13 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
 def draw(results: Results, folder: Path) -> list[str]:
     """Returns the names of the files."""
     for pattern in ("scores.png", "curve-[0-9]*.png", "tsne-[0-9]*.png"):
-        for earlier in folder.glob(pattern):  # the sweep file may no longer ask for it
-            earlier.unlink()
+        ownership.discard(*folder.glob(pattern))  # the sweep file may no longer ask for them
     names = []
     plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
     with plain_text, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the tables have the name
         for name, figure in _figures(results):
-            with files.atomic(folder / name) as partial:
+            with ownership.replacing(folder / name) as partial:
                 figure.savefig(partial, format="png", dpi=120)
             names.append(name)
     return names

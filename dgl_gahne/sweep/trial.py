@@ -10,14 +10,14 @@ from filelock import FileLock
 
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import StoppedError
-from dgl_gahne.evaluation.score_names import CLUSTERING_SCORES, KNN_SCORES
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.jobs.evaluate import evaluate_run, evaluation_path, read_scores
-from dgl_gahne.jobs.shallow import resolve_any
+from dgl_gahne.jobs.evaluate import evaluate_run, read_scores
 from dgl_gahne.jobs.train import train
 from dgl_gahne.runtime import failures
 from dgl_gahne.storage import files
-from dgl_gahne.storage.run_folder import RunFolder, identity
+from dgl_gahne.storage.run_folder import Identity, RunFolder
+from dgl_gahne.tasks.score_names import CLUSTERING_SCORES, KNN_SCORES
+from dgl_gahne.training.defaults import resolve
 
 
 def needs_evaluation(scores: Iterable[str]) -> bool:
@@ -27,6 +27,8 @@ def needs_evaluation(scores: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class Trial:
+    """One config with one seed, in the folder that its settings and data name."""
+
     config: Config
     run: RunFolder
     split: str  # whose scores are wanted
@@ -37,7 +39,7 @@ class Trial:
         cls, config: Config, graph: PreparedGraph, runs: Path, split: str, scores_embeddings: bool
     ) -> "Trial":
         """Equal settings on equal data get the same folder, whichever sweep asks."""
-        settings = identity(resolve_any(config, graph), graph.fingerprint)
+        settings = Identity.of(config, resolve(config, graph), graph.fingerprint).hashed
         # A run may continue under other values of these two, but it would end differently.
         folder = runs / files.digest([settings, config.train.epochs, config.train.precision])
         types = [graph.labels.node_type if graph.labels else graph.schema.node_types[0]]
@@ -54,7 +56,7 @@ class Trial:
 
     @property
     def _lacks_evaluation(self) -> bool:
-        return self.scores_embeddings and not evaluation_path(self.run, self.split).exists()
+        return self.scores_embeddings and not self.run.evaluation(self.split).exists()
 
     @property
     def finished(self) -> bool:

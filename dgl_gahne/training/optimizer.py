@@ -1,20 +1,20 @@
-"""Fused Adam for the network, and for just those learned rows that a step touched."""
+"""Adam for the network and for just the learned rows that a step touched; the weight average."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from dgl_gahne.models.trained import Model
-from dgl_gahne.nn.aggregators import Attention
-from dgl_gahne.nn.distmult import DistMult
+from dgl_gahne.inference.layerwise import NetworkModel
+from dgl_gahne.models.base import TABLE
 from dgl_gahne.ops.indices import distinct
 from dgl_gahne.ops.sparse import on_device, take_rows
 from dgl_gahne.runtime.devices import pinned, to_device
-from dgl_gahne.runtime.ranks import World
 
 
 @dataclass
@@ -28,21 +28,26 @@ class TouchedRows:
 class Optimizer:
     """Its state exists from the start, so that a checkpoint is restored by plain copies."""
 
-    def __init__(self, model: Model, lr: float, weight_decay: float, world: World) -> None:
-        self._lr, self._weight_decay, self._world = lr, weight_decay, world
-        self._table = model.table
-        self._parameters = dict(model.network.named_parameters())
-        # Under L2 the attention's weights shrink until μ is uniform, and it attends to nothing.
-        # DistMult's are factors, whose neutral value is 1.
-        exempt = [m for m in model.network.modules() if isinstance(m, Attention | DistMult)]
-        spared = {id(parameter) for module in exempt for parameter in module.parameters()}
-        self._decayed = {
-            name for name, p in self._parameters.items() if p.dim() > 1 and id(p) not in spared
-        }
+    def __init__(self, model: NetworkModel, lr: float, weight_decay: float) -> None:
+        self._world, self._table = model.task.world, model.table
+        named = {name: p for name, p in model.module.named_parameters() if p.requires_grad}
+        exempt = [m for m in model.module.modules() if not getattr(m, "decays", True)]
+        spared = {p for module in exempt for p in module.parameters()}
+        matrices = [p for p in named.values() if p.dim() > 1]
+        groups: list[dict[str, Any]] = [
+            {"params": [p for p in matrices if p not in spared], "weight_decay": weight_decay},
+            {"params": [p for p in matrices if p in spared]},
+            # The gradient of the attention's bias nearly cancels. Adam would scale up its rounding.
+            {"params": [p for p in named.values() if p.dim() < 2], "eps": 1e-6},
+        ]
+        self._adam = torch.optim.Adam(groups, lr, fused=True)
         self._state = {
             name: (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
-            for name, p in {**self._parameters, "learned_table": model.table}.items()
+            for name, p in {**named, TABLE: model.table}.items()
         }
+        for name, parameter in named.items():
+            keys = "exp_avg", "exp_avg_sq", "step"
+            self._adam.state[parameter] = dict(zip(keys, self._state[name], strict=True))
 
     def tensors(self) -> dict[str, Tensor]:
         return {
@@ -51,46 +56,16 @@ class Optimizer:
             for kind, tensor in zip(("mean", "square", "step"), state, strict=True)
         }
 
-    def _adam(self, items: Sequence[tuple[Tensor, ...]], weight_decay: float) -> None:
-        """Each item is a weight, its gradient, its two moments and its step count."""
-        weights, gradients, means, squares, steps = map(list, zip(*items, strict=True))
-        adam(
-            weights,
-            gradients,
-            means,
-            squares,
-            [],
-            steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=self._lr,
-            weight_decay=weight_decay,
-            eps=1e-8,
-            maximize=False,
-        )
-
     def check_out(self, numbers: np.ndarray) -> TouchedRows:
         values = take_rows(self._table, numbers)
         if values.device != self._world.device:
             values = to_device(pinned(values), self._world.device)
         return TouchedRows(numbers, values.requires_grad_())
 
-    def clear_gradients(self) -> None:
-        for parameter in self._parameters.values():
-            parameter.grad = None
-
     @torch.no_grad()
     def step(self, touched: TouchedRows | None) -> None:
-        for decayed in (True, False):
-            items = [
-                (parameter, parameter.grad, *self._state[name])
-                for name, parameter in self._parameters.items()
-                if (name in self._decayed) == decayed and parameter.grad is not None
-            ]
-            self._adam(items, self._weight_decay * decayed)
-        self.clear_gradients()
+        self._adam.step()
+        self._adam.zero_grad()
         if touched is not None:
             self._step_rows(touched)
 
@@ -109,11 +84,46 @@ class Optimizer:
             total = gradient.new_zeros(len(numbers), gradient.shape[1])
             gradient = world.sum_(total.index_copy_(0, places, gradient)).div_(world.size)
         index = on_device(numbers.astype(np.int64), device)
-        mean, square, steps = self._state["learned_table"]
+        mean, square, steps = self._state[TABLE]
         tables = (self._table, mean, square)
         is_at_hand = world.size == 1 and touched.values.device == device
         rows = [touched.values.detach() if is_at_hand else take_rows(self._table, numbers)]
         rows += [take_rows(mean, numbers), take_rows(square, numbers)]
-        self._adam([(rows[0], gradient.to(device), rows[1], rows[2], steps)], self._weight_decay)
+        # torch's SparseAdam has no weight decay, and is not fused.
+        group = self._adam.param_groups[0]
+        settings = {key: group[key] for key in ("lr", "eps", "weight_decay", "amsgrad", "maximize")}
+        settings |= dict(zip(("beta1", "beta2"), group["betas"], strict=True), fused=True)
+        adam([rows[0]], [gradient.to(device)], [rows[1]], [rows[2]], [], [steps], **settings)
         for table, updated in zip(tables, rows, strict=True):
             table.index_copy_(0, index, updated)
+
+
+class WeightAverage:
+    """Over about the last `epochs` epochs. Over one it is the weights, and holds no copy."""
+
+    def __init__(self, weights: dict[str, Tensor], epochs: int) -> None:
+        self._weights, self._epochs = weights, epochs
+        self.tensors = {name: t.detach().clone() for name, t in weights.items() if epochs > 1}
+
+    @torch.no_grad()
+    def update(self, epoch: int) -> None:
+        """Take in the weights after `epoch`, counted from 1."""
+        # At first it spans a third of the epochs so far, so the untrained start soon fades.
+        share = max(1 / self._epochs, 3 / (epoch + 2))
+        for name, average in self.tensors.items():
+            average.lerp_(self._weights[name], share)
+
+    @torch.no_grad()
+    def swap(self) -> None:
+        for name, average in self.tensors.items():
+            held = self._weights[name].clone()
+            self._weights[name].copy_(average)
+            average.copy_(held)
+
+    @contextmanager
+    def in_the_model(self) -> Iterator[None]:
+        self.swap()
+        try:
+            yield
+        finally:
+            self.swap()

@@ -12,8 +12,7 @@ from tests.support.jobs import write_project
 
 
 def embedded(data):
-    _, sampler, model = assembled(prepared(data), "model.inputs=mean")
-    return infer(randomised(model), sampler)
+    return infer(randomised(assembled(prepared(data), "model.inputs=mean")[2]))
 
 
 def test_preparing_in_many_chunks_gives_the_result_of_one(monkeypatch):

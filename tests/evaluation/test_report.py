@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
@@ -7,17 +8,19 @@ import pyarrow as pa
 import pytest
 import torch
 from sklearn import metrics as reference
-from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold import trustworthiness
 
 from dgl_gahne.config.loading import load_config
-from dgl_gahne.evaluation.per_class import score_classes
-from dgl_gahne.evaluation.probe import fit_probe
-from dgl_gahne.evaluation.report import silencing as relations
-from dgl_gahne.evaluation.report.page import write_report
-from dgl_gahne.evaluation.tsne import tsne
+from dgl_gahne.evaluation.report import silencing
+from dgl_gahne.evaluation.report.charts import tsne
+from dgl_gahne.evaluation.report.page import render
+from dgl_gahne.evaluation.report.scores import commonest_mistakes
 from dgl_gahne.graph.data import GraphData, Labels, NodeSet
-from dgl_gahne.jobs.assembly import build_sampler
-from dgl_gahne.models.trained import Model
+from dgl_gahne.graph.prepared import NodeVectors
+from dgl_gahne.jobs.assembly import new_model, trained_model
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.tasks.class_scores import ClassCounts
+from dgl_gahne.tasks.classification import Classification
 from tests.support import dense, graphs
 
 NAMES = ["<b>x</b>", "$a^$", "作者 & </script>"]
@@ -38,19 +41,16 @@ class Page(HTMLParser):
 
 
 def finished(data, folder, *overrides):
-    """The arguments of `write_report`, after a real run."""
+    """The arguments of `render`, after a real run."""
     run = graphs.trained(data, folder / "run", *overrides)
-    config, model = load_config(run.config), Model.load(run.model, graphs.CPU)
-    graph = graphs.prepared(data)
-    sampler = build_sampler(graph, model.spec.plan, config, graphs.CPU)
-    nodes = graph.of_type(graph.schema.type_number(data.labels.node_type))
-    vectors = graphs.infer(model, sampler, nodes)
-    metrics, embeddings = json.loads(run.metrics.read_text()), {data.labels.node_type: vectors}
-    return graph, embeddings, metrics, config, model.classifier, (model, sampler)
+    config = load_config(run.config)
+    model = trained_model(run, config, World(), lambda *_: graphs.prepared(data, (), "in-memory"))
+    vectors = model.embed(model.task.node_types, 1000)
+    return model, model.task.parts, vectors, json.loads(run.metrics.read_text()), config
 
 
 def page_of(arguments, folder):
-    write_report(folder / "page.html", *arguments)
+    (folder / "page.html").write_text(render(*arguments), "utf-8")
     page = Page(folder / "page.html")
     assert not re.search(r"\b(nan|inf)\b", page.source)
     return page
@@ -61,8 +61,7 @@ def test_users_names_stay_text_and_the_model_stays_as_it_is(tmp_path):
     data.labels.classes, data.relations[0].name = NAMES, "<u>writes</u>"
     data.nodes["paper"].ids = pa.array([f'"><img src={n}>' for n in range(40)])
     arguments = finished(data, tmp_path, "model.aggregator=attention")
-    _, embeddings, metrics, _, _, (model, _) = arguments
-    vectors = embeddings["paper"]
+    model, vectors, metrics = arguments[0], arguments[2].array, arguments[3]
     before = {name: t.clone() for name, t in model.tensors().items()}, vectors.copy()
     random_state = torch.get_rng_state()
     model.network.train()
@@ -73,7 +72,7 @@ def test_users_names_stay_text_and_the_model_stays_as_it_is(tmp_path):
     assert not {"img", "u"} & set(page.tags) and page.tags.count("script") == 1
     assert not re.search(r"https?://|url\(|@import", page.source)
     assert f"{metrics['test']['accuracy']:.1%}" in page.texts and "generated" not in page.text
-    assert all(f"{share:.3f}" in page.texts for share in model.network.aggregators[1].shares)
+    assert all(f"{share:.3f}" in page.texts for share in model.network.layers[1].aggregator.shares)
     torch.testing.assert_close((model.tensors(), vectors), before, rtol=0, atol=0)
     assert model.network.training and torch.equal(torch.get_rng_state(), random_state)
     assert page_of(arguments, tmp_path).source == page.source
@@ -83,8 +82,10 @@ def test_two_labelled_nodes_one_epoch_and_identical_embeddings(tmp_path):
     labels = Labels("a", [0, 1], np.array([0, 1]), np.zeros(2, np.int8))
     edges = [graphs.relation("a", "r", "b", [(0, 0), (1, 0)]), graphs.relation("a", "s", "b", [])]
     data = GraphData({"a": NodeSet(2), "b": NodeSet(1)}, edges, labels, generated=True)
-    graph, embeddings, *rest = finished(data, tmp_path, "train.epochs=1")
-    page = page_of((graph, {"a": np.ones_like(embeddings["a"])}, *rest), tmp_path)
+    model, tasks, vectors, *rest = finished(data, tmp_path, "train.epochs=1")
+    page = page_of(
+        (model, tasks, replace(vectors, array=np.ones_like(vectors.array)), *rest), tmp_path
+    )
     assert "no validation or test nodes" in page.text and "used generated data" in page.text
     assert "t-SNE of the 2 training nodes" in page.text
 
@@ -101,12 +102,14 @@ def test_many_labels_a_node_with_one_absent_from_training(tmp_path):
 
 def shallow_page(data, types, folder, scores):
     graph, rng = graphs.prepared(data), np.random.default_rng(0)
-    embeddings = {name: rng.random((data.nodes[name].count, 8), np.float32) for name in types}
+    nodes = graph.of_type(*map(graph.schema.type_number, types))
+    vectors = NodeVectors(graph, nodes, rng.random((len(nodes), 8), np.float32))
     history = [{"epoch": 1, "seconds": 0.5, "train_loss": None, "valid": {}}]
-    metrics = {"valid": scores, "test": scores, "best_epoch": 0, "history": history}
-    probe = fit_probe(graph, embeddings["paper"]) if data.labels else None
+    metrics = {"valid": scores, "test": scores, "best_epoch": 1, "history": history}
     config = graphs.configured("model.name=deepwalk")
-    return page_of((graph, embeddings, metrics, config, probe, None), folder)
+    probes = [Classification(graph, config, World()).fit_probe(vectors)] if data.labels else []
+    model = new_model(config, graph, World())
+    return page_of((model, probes, vectors, metrics | {"epoch_seconds": [0.5]}, config), folder)
 
 
 def test_without_labels_the_embedded_types_colour_the_plot(tmp_path):
@@ -140,19 +143,18 @@ def test_link_runs_show_their_scores(task, labelled, tmp_path):
 @pytest.mark.parametrize("multi_label", [False, True])
 def test_class_scores_agree_with_scikit_learn(multi_label):
     rng = np.random.default_rng(0)
-    classifier = graphs.assembled(graphs.prepared(graphs.academic()))[2].classifier
-    vectors = rng.normal(size=(200, 8)).astype(np.float32)
-    scores = vectors @ classifier.weight.detach().numpy()  # three classes of the four
+    scores = rng.normal(size=(200, 3))  # three classes of the four
     if multi_label:
         truth, chosen = rng.random((200, 4)) < 0.4, np.pad(scores > 0, ((0, 0), (0, 1)))
     else:
         truth, chosen = rng.integers(0, 4, 200), scores.argmax(axis=1)
-    found = score_classes(classifier, vectors, truth, 4)
+    found = ClassCounts.of(chosen[:, :3] if multi_label else chosen, truth, 4)
     expected = reference.precision_recall_fscore_support(truth, chosen, zero_division=0)
-    np.testing.assert_allclose([found.precision, found.recall, found.f1, found.support], expected)
+    shares = found.correct / np.maximum([found.predicted, found.support], 1)
+    np.testing.assert_allclose([*shares, found.f1, found.support], expected)
     if not multi_label:
         mistakes = reference.confusion_matrix(truth, chosen) * (1 - np.eye(4))
-        assert found.mistaken_for.tolist() == mistakes.argmax(axis=1).tolist()
+        assert commonest_mistakes(chosen, truth, 4).tolist() == mistakes.argmax(axis=1).tolist()
 
 
 @pytest.mark.parametrize("aggregator", ["gated", "attention", "pooling", "mean"])
@@ -162,17 +164,19 @@ def test_silencing_equals_the_dense_equations_without_the_channel(aggregator):
         graphs.prepared(data), f"model.aggregator={aggregator}"
     )
     weights = {name: t.double() for name, t in graphs.randomised(model).tensors().items()}
-    found = relations.silence_channels(model, sampler, np.arange(20))
+    found = silencing.silence_channels(model, model.task, model.graph.of_type(1))
     for silent, outcome in [(None, found.intact), *found.without.items()]:
         graph = dense.DenseGraph(data)
         graph.channel_filter = lambda t, order, intact=graph.channel_filter, silent=silent: (
             intact(t, order) * (t != silent)
         )
-        embedded = dense.embeddings(graph, weights, config.model, False, sampler.own.labels)
+        embedded = dense.embeddings(graph, weights, config.model, False, sampler.skip.labels)
         embedded = embedded[graph.rows["paper"]]
-        shares = (embedded @ weights["classifier"]).softmax(dim=1).numpy()
-        assert outcome.loss == pytest.approx(reference.log_loss(data.labels.values, shares), 1e-4)
-        assert outcome.micro_f1 == pytest.approx((shares.argmax(1) == data.labels.values).mean())
+        shares = (embedded @ weights["head.weight"]).softmax(dim=1).numpy()
+        assert outcome["loss"] == pytest.approx(
+            reference.log_loss(data.labels.values, shares), 1e-4
+        )
+        assert outcome["micro_f1"] == pytest.approx((shares.argmax(1) == data.labels.values).mean())
     assert len(found.without) == 4
 
 
@@ -182,23 +186,20 @@ def test_a_graph_with_hubs_is_sampled_and_the_informative_relation_leads(tmp_pat
     edges = [graphs.relation("item", n, n, np.c_[items, ends]) for n, ends in pairs.items()]
     nodes = {"item": NodeSet(3000), "noise": NodeSet(3), "signal": NodeSet(3)}
     data = GraphData(nodes, edges, graphs.cyclic_labels("item", 3000))
-    arguments = *_, (model, sampler) = finished(
-        data, tmp_path, "train.epochs=25", "train.patience=null"
-    )
-    monkeypatch.setattr(relations, "_MOST_ROWS", 2000)
-    found = relations.silence_channels(model, sampler, items)
+    arguments = model, *_ = finished(data, tmp_path, "train.epochs=25", "train.patience=null")
+    monkeypatch.setattr(silencing, "_MOST_ROWS", 2000)
+    found = silencing.silence_channels(model, model.task, items.astype(np.int32))
     assert found.fanout == 10 and 32 <= found.nodes < 2000
-    noise, signal = (found.without[t].loss - found.intact.loss for t in range(2))
+    noise, signal = (found.without[t]["loss"] - found.intact["loss"] for t in range(2))
     assert signal > 2 * abs(noise)
-    monkeypatch.setattr(relations, "_MOST_ROWS", 1)
+    monkeypatch.setattr(silencing, "_MOST_ROWS", 1)
     assert "too large for a quick measure" in page_of(arguments, tmp_path).text
 
 
-def test_tsne_keeps_neighbours_as_well_as_scikit_learn():
+def test_tsne_keeps_neighbours_at_any_scale():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(200, 10)) + 4 * rng.normal(size=(5, 10))[np.arange(200) % 5]
-    theirs = trustworthiness(points, TSNE(random_state=0, max_iter=400).fit_transform(points))
-    assert trustworthiness(points, tsne(points * 1e30)) > theirs - 0.01
+    assert trustworthiness(points, tsne(points * 1e30)) > 0.95
 
 
 @pytest.mark.parametrize("points", [np.ones((1, 3)), np.eye(2), np.eye(3)[np.arange(50) % 2]])

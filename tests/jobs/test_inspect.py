@@ -22,7 +22,7 @@ HONEST = np.where(RANDOM.random(COUNT) < 0.2, RANDOM.integers(0, 3, COUNT), CLAS
 
 
 def described(data, *overrides):
-    text = inspect(graphs.configured(*overrides), lambda: graphs.prepared(data))
+    text = inspect(graphs.configured(*overrides), lambda _: graphs.prepared(data))
     return [" ".join(line.split()) for line in text.splitlines()]
 
 

@@ -90,12 +90,8 @@ def three_ranks(project, tmp_path_factory):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_two_ranks_end_with_the_weights_of_one(project, two_ranks, tmp_path, name):
     alone = train_here(project, tmp_path / "run", *SETTINGS[name])
-    assert last_state(alone)["model/first.whole_weight"].abs().max() > 0.01
-    shared = last_state(two_ranks / name)
-    for key, expected in last_state(alone).items():
-        # The gradient of the attention's bias nearly cancels, and Adam scales up its rounding.
-        tolerance = 1e-3 if re.search(r"aggregators\.\d\.bias$", key) else 2e-4
-        torch.testing.assert_close(shared[key], expected, atol=tolerance, rtol=0)
+    assert last_state(alone)["model/network.whole_weights.0"].abs().max() > 0.01
+    torch.testing.assert_close(last_state(two_ranks / name), last_state(alone), atol=2e-4, rtol=0)
     assert_same_vectors(two_ranks / name / "embeddings", alone / "embeddings", 1e-3)
 
 

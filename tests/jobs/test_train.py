@@ -13,10 +13,9 @@ from sklearn.metrics import accuracy_score, f1_score
 from dgl_gahne.cli import main
 from dgl_gahne.data.ogb import write_generated
 from dgl_gahne.graph.data import TRAIN, GraphData, NodeSet
-from dgl_gahne.models.trained import Model
-from dgl_gahne.training.step import Step
+from dgl_gahne.models.base import read_model
+from dgl_gahne.training.trainer import Step
 from tests.support.graphs import (
-    CPU,
     academic,
     assembled,
     cyclic_labels,
@@ -82,10 +81,10 @@ def test_one_node_type_and_one_relation(tmp_path, mode):
 def test_a_channel_adds_zero_for_an_author_with_no_institution(aggregator):
     data = academic(widths=())
     settings = f"model.aggregator={aggregator}", "model.layers=2"
-    _, sampler, model = assembled(prepared(data), *settings)
-    before = infer(randomised(model), sampler).copy()
-    model.tensors()["later.0.channel_weights"][2] += 1
-    changed = np.abs(infer(model, sampler) - before).max(axis=1)[:14] > 0
+    _, _, model = assembled(prepared(data), *settings)
+    before = infer(randomised(model)).copy()
+    model.network.conv(1).channel_weights[2].data += 1
+    changed = np.abs(infer(model) - before).max(axis=1)[:14] > 0
     assert changed.tolist() == np.isin(np.arange(14), data.relations[2].src).tolist()
     assert not changed.all()
 
@@ -96,7 +95,7 @@ def test_one_name_between_different_types_gives_two_channels(tmp_path):
         [relation("user", "links", "url", [(0, 0)]), relation("post", "links", "url", [(1, 0)])],
         cyclic_labels("user", 10),
     )
-    channels = Model.load(trained(data, tmp_path / "run").model, CPU).spec.schema.channels
+    channels = read_model(trained(data, tmp_path / "run").model, None)[0].schema.channels
     assert list(map(str, channels)) == ["user -links- url", "post -links- url"]
 
 
@@ -137,11 +136,10 @@ def test_a_relation_too_far_for_a_gradient_puts_nothing_random_in_exports(tmp_pa
     ]
     data = GraphData({name: NodeSet(10) for name in "abcdef"}, chain, cyclic_labels("a", 10))
     settings = f"model.aggregator={aggregator}", "model.layers=2"
-    model = Model.load(trained(data, tmp_path / "run", *settings).model, CPU)
-    _, sampler, _ = assembled(prepared(data), *settings)
-    before = infer(model, sampler).copy()
-    model.tensors()["later.0.channel_weights"][1:].normal_()  # all but the labelled type's own
-    np.testing.assert_array_equal(infer(model, sampler), before)
+    run = trained(data, tmp_path / "run", *settings)
+    thetas = load_file(run.model)["network.layers.1.weight"].unflatten(0, (5, -1))
+    assert thetas[0].any() and not thetas[1:].any()  # only the labelled type's own channel
+    before = np.concatenate([frame.to_numpy() for frame in vectors(run.embeddings).values()])
     if aggregator != "attention":  # whose mean over all nodes does reach the far rows
         assert np.ptp(before[50:], axis=0).max() == 0
     assert np.ptp(before[:10], axis=0).max() > 0

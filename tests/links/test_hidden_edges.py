@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.data.link_split import hold_out_links
-from dgl_gahne.runtime.ranks import World
-from dgl_gahne.sampling.link_targets import LinkTargets
+from dgl_gahne.tasks.link_queries import LinkSampler
 from dgl_gahne.training.loader import Loader
 from tests.support import dense
 from tests.support.graphs import academic, all_nodes, assembled, infer, prepared, randomised
@@ -56,21 +55,26 @@ def test_embeddings_are_those_of_a_graph_that_never_had_the_held_out_edges(weigh
     valid, test = held_out_pairs(graph, "valid"), held_out_pairs(graph, "test")
     assert len(valid) > 5 and len(test) > 5 and not valid & test
 
-    config, sampler, model = assembled(graph, "task=link", "model.own_features=false")
+    config, _, model = assembled(whole, "task=link", "link={valid: 0.1, test: 0.1}")
     weights = {name: t.double() for name, t in randomised(model).tensors().items()}
     truth = dense.DenseGraph(without(data, graph, valid | test), directed, all_learned=True)
-    expected = dense.embeddings(truth, weights, config.model)
+    expected = dense.embeddings(
+        truth, weights, config.model.model_copy(update={"own_features": False})
+    )
+    expected += weights["head.offset"]
     expected *= 10**0.5 / expected.norm(dim=1, keepdim=True)
-    np.testing.assert_allclose(infer(model, sampler), expected, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(infer(model), expected, rtol=1e-4, atol=1e-4)
     had_edges = sum(dense.DenseGraph(data, directed).members) > 0
     assert (sum(truth.members) > 0).tolist() == had_edges.tolist()
 
 
 def hiding_some(data, directed, seed, *settings):
-    graph = hold_out_links(prepared(data, directed), LinkConfig(valid=0, test=0))
-    sampler = assembled(graph, "task=link", *settings)[1]
+    sampler = assembled(
+        prepared(data, directed), "task=link", "link={valid: 0, test: 0}", *settings
+    )[1]
+    graph = sampler.graph
     chosen = np.random.default_rng(seed).choice(graph.links.pairs, 25, replace=False)
-    hidden, pairs = LinkTargets(graph, 4).edges(np.sort(chosen)), set()
+    hidden, pairs = LinkSampler(graph, 4).edges(np.sort(chosen)), set()
     for index, edges in hidden.items():
         etype, adjacency = graph.schema.etypes[index], graph.adjacency[index]
         into = adjacency.indptr.searchsorted(edges, "right") - 1 + graph.offsets[etype.dst]
@@ -133,8 +137,9 @@ def test_a_sample_never_holds_a_hidden_edge_and_stays_unbiased():
 
 def test_an_epoch_asks_for_each_training_edge_once_each_way_against_unlinked_nodes(monkeypatch):
     data = academic()
-    graph = hold_out_links(prepared(data), LinkConfig(valid=0.1, test=0.1))
-    config, sampler, _ = assembled(graph, "task=link", "sampling.batch_size=16", "link.negatives=5")
+    settings = "sampling.batch_size=16", "link={valid: 0.1, test: 0.1, negatives: 5}"
+    _, sampler, model = assembled(prepared(data), "task=link", *settings)
+    graph = model.graph
     truth = dense.DenseGraph(
         without(data, graph, held_out_pairs(graph, "valid") | held_out_pairs(graph, "test"))
     )
@@ -147,15 +152,15 @@ def test_an_epoch_asks_for_each_training_edge_once_each_way_against_unlinked_nod
 
     monkeypatch.setattr(sampler, "batch", spy)
     types = np.repeat(np.arange(4), graph.counts)
-    for step, batch in enumerate(Loader(sampler, None, config, World()).epoch(0)):
-        for each in batch.questions:
-            positions = each.nodes, each.wrong, each.right
+    for step, batch in enumerate(Loader(model).epoch(0)):
+        for each in batch.values:
+            positions = each.nodes, each.negatives, each.positives
             nodes, wrong, right = (embedded[step][part.numpy()] for part in positions)
-            channels, question = each.relations.numpy(), each.question.numpy()
+            channels, question = each.relations.numpy(), each.query.numpy()
             np.add.at(asked, (channels[question], nodes[question], right), 1)
             assert not seen[step][nodes[question], right].any()
             assert len(set(types[wrong]) | set(types[right])) == 1
             linked = np.array(truth.adjacency)[channels, nodes][:, wrong] > 0
             spared = np.flatnonzero(linked | (nodes[:, None] == wrong))
-            assert set(each.not_wrong.tolist()) == set(spared)
+            assert set(each.false_negatives.tolist()) == set(spared)
     np.testing.assert_array_equal(asked, truth.adjacency * (1 - np.eye(graph.num_nodes)))

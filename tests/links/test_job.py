@@ -9,13 +9,10 @@ from torch.utils._pytree import tree_leaves
 
 import dgl_gahne
 from dgl_gahne.cli import main
-from dgl_gahne.config.schema import LinkConfig
-from dgl_gahne.data.link_split import hold_out_links
 from dgl_gahne.graph.data import GraphData, NodeSet
-from dgl_gahne.runtime.ranks import World
 from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.optimizer import Optimizer
-from dgl_gahne.training.step import Step
+from dgl_gahne.training.trainer import Step
 from tests.support.graphs import assembled, prepared, relation, trained
 from tests.support.jobs import (
     assert_identical_runs,
@@ -103,7 +100,7 @@ def test_missing_links_are_the_best_scored_of_those_that_the_data_lacks(project,
     assert main(["links", str(run), "author", "a3", "-k", "5"]) == 0
     rows = [line.split("\t") for line in capsys.readouterr().out.splitlines()[1:]]
     exported, writes = vectors(run / "embeddings"), pd.read_csv(project / "writes.csv")
-    weights = load_file(run / "model.safetensors")["links.weight"][0].numpy()
+    weights = load_file(run / "model.safetensors")["head.weight"][0].numpy()
     scores = exported["paper"] @ (exported["author"].loc["a3"] * weights)
     best = scores.drop(writes["dst"][writes["src"] == "a3"]).nlargest(5)
     assert [row[1:] for row in rows] == [["writes", "paper", paper] for paper in best.index]
@@ -126,10 +123,9 @@ def test_embed_repeats_the_export_and_finds_links_for_a_new_node(project, run, t
     [
         (["link.relations=[wrote]"], "no relation 'wrote'. Did you mean 'writes'?"),
         (["link={valid: 0.6, test: 0.4}"], "less than 1"),
-        (["model.inputs=mean"], "the very links that it must predict"),
+        (["model.inputs=mean"], "the links that it predicts"),
         (["task=joint"], "needs labels"),
         ([f"data.edges=[{RATED}]"], "'x' is both a feature and an end of the relation 'rated'"),
-        (["task=link", "model.name=gcn"], "trains GAHNE"),
     ],
 )
 def test_bad_settings_are_named(project, tmp_path, capsys, settings, message):
@@ -152,10 +148,10 @@ class ValuesWritten(TorchDispatchMode):
 def values_in_a_step(relations):
     parts = np.array_split(np.random.default_rng(0).integers(5000, size=(10_000, 2)), relations)
     edges = [relation("node", f"r{index}", "node", part) for index, part in enumerate(parts)]
-    graph = hold_out_links(prepared(GraphData({"node": NodeSet(5000)}, edges, None)), LinkConfig())
-    config, sampler, model = assembled(graph, "link.negatives=8")
-    step = Step(model, Optimizer(model, 0.01, 0, World()), World(), False)
-    batch = next(iter(Loader(sampler, None, config, World()).epoch(0)))
+    graph = prepared(GraphData({"node": NodeSet(5000)}, edges, None))
+    model = assembled(graph, "link.negatives=8")[2]
+    step = Step(model, Optimizer(model, 0.01, 0), False)
+    batch = next(iter(Loader(model).epoch(0)))
     with ValuesWritten() as written:
         step(batch)
     return written.total

@@ -8,10 +8,10 @@ from sklearn.metrics import roc_auc_score
 
 from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.data.link_split import hold_out_links
-from dgl_gahne.evaluation.links import LinkScorer
-from dgl_gahne.nn.distmult import DistMult
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.sampling.batch import Questions
+from dgl_gahne.tasks.link import DistMult
+from dgl_gahne.tasks.link_queries import Queries
+from dgl_gahne.tasks.link_ranking import LinkScorer
 from tests.support import dense
 from tests.support.graphs import academic, prepared
 
@@ -52,7 +52,7 @@ def test_with_every_node_drawn_the_loss_is_the_cross_entropy():
     torch.nn.init.normal_(scorer.weight)
     # Node 0 asks in relation 1 and has the answers 3 and 4. Node 1 asks in relation 0 and has 6.
     columns = [0, 1], [1, 0], [0, 0, 1], [3, 4, 6], [1.0, 1.0, 3.0], [2, 3, 4, 5, 6], [1, 2, 9]
-    found = scorer.summed_loss(embeddings, [Questions(*map(torch.tensor, columns), 1.0)])
+    found = scorer(embeddings, Queries(*map(torch.tensor, columns), 1.0))
     expected = sum(
         -(embeddings[candidates] @ (embeddings[node] * scorer.weight[relation])).log_softmax(0)[0]
         for node, relation, candidates in (

@@ -43,4 +43,4 @@ def test_attention_favours_an_informative_relation_over_noise(informative, tmp_p
     settings = "model.aggregator=attention", "model.hidden=16", "model.attention_width=32"
     length = "train.epochs=40", "train.patience=null", "export.report=false"
     weights = load_file(trained(data, tmp_path / "run", *settings, *length).model)
-    assert weights["aggregators.1.shares"][informative] > 0.6
+    assert weights["network.layers.1.aggregator.shares"][informative] > 0.6

@@ -15,6 +15,7 @@ from tests.support.graphs import (
     all_nodes,
     assembled,
     cyclic_labels,
+    in_float64,
     infer,
     learned_rows,
     prepared,
@@ -57,7 +58,7 @@ class Equations:
 
     def __init__(self, data, model, directed=()):
         self.graph, self.config = DenseGraph(data, directed), model.spec.config
-        self.weights = {k: v.double().requires_grad_() for k, v in model.tensors().items()}
+        self.weights = in_float64(model)
         self.names, self.used_rows = list(data.nodes), 0
         self.spaces = self.graph.spaces(borrow=self.config.inputs == "mean")
         self.everyone = np.ones(self.graph.size, bool)
@@ -120,7 +121,7 @@ class Equations:
             for place, name in enumerate(ends):
                 means.append(graph._normalise(adjacency * self.of_type(name)[:, None]))
                 reader = first + len(ends) - 1 - place  # the direction that leads out of `name`
-                prefix = f"first_arcs.weights.{reader}_"
+                prefix = f"first_etypes.weights.{reader}_"
                 sources[reader] = self.x_theta(prefix, members & self.of_type(name))
         types = list(map(self.of_type, self.names))
         own = [self.x_theta(f"first_self.weights.{t}_", mask) for t, mask in enumerate(types)]
@@ -130,7 +131,7 @@ class Equations:
             for t, mask in enumerate(types):
                 rows = rows + torch.tensor(mask[:, None]) * (own[t] + biases[t])
             if layer < self.config.layers - 1:
-                sources = rows.relu() @ self.weights[f"arc_weights.{layer}"]
+                sources = rows.relu() @ self.weights[f"etype_weights.{layer}"]
                 own = rows.relu() @ self.weights[f"self_weights.{layer}"]
         return rows
 
@@ -172,12 +173,12 @@ def test_outputs_and_gradients_match_the_dense_equations(name, layers, directed,
     config, sampler, model = assembled(graph, *settings(name, *more))
     truth = Equations(data, randomised(model), directed)
     papers = graph.of_type(graph.schema.type_number("paper"))
-    expected = getattr(truth, name)()[papers] @ truth.weights["classifier"]
+    expected = getattr(truth, name)()[papers] @ truth.weights["head.weight"]
     assert truth.used_rows == len(model.table)
     assert len(model.table) == sampler.learned_rows(graph, sampler.plan, config.model)
     batch = sampler.batch(papers, config.fanouts())
     model.table.requires_grad_()
-    found = model.network(batch, learned_rows(model, batch))
+    found = model.task.head(model.network(batch, learned_rows(model, batch)))
     assert_close(found, expected)
 
     direction = torch.randn(found.shape, generator=torch.Generator().manual_seed(0))
@@ -191,7 +192,7 @@ def test_outputs_and_gradients_match_the_dense_equations(name, layers, directed,
 @torch.no_grad()
 def test_gat_equals_dgls_own_module():
     data = academic(widths=())
-    _, sampler, model = assembled(prepared(data), *settings("gat", "model.layers=1"))
+    _, _, model = assembled(prepared(data), *settings("gat", "model.layers=1"))
     (attention,) = randomised(model).network.attention
     counts = (sum(DenseGraph(data).adjacency) + np.eye(len(model.table))).astype(int)
     dst, src = (np.repeat(ends, counts[counts > 0]) for ends in np.nonzero(counts))
@@ -201,7 +202,7 @@ def test_gat_equals_dgls_own_module():
     module.attn_r.copy_(attention.of_node.transpose(0, 1))
     module.bias.copy_(attention.bias)
     expected = module(dgl.graph((src, dst)), torch.eye(len(counts))).flatten(1)
-    assert_close(infer(model, sampler), expected)
+    assert_close(infer(model), expected)
 
 
 @pytest.mark.parametrize("inputs", ["mean", "learned"])
@@ -214,23 +215,23 @@ def test_layer_wise_inference_equals_the_full_pass(name, layers, inputs):
     config, sampler, model = assembled(graph, *settings(name, *more))
     randomised(model).network.eval()
     batch = sampler.batch(all_nodes(graph), config.fanouts())
-    expected = model.network.embed(batch, learned_rows(model, batch)).detach()
+    expected = model.network(batch, learned_rows(model, batch)).detach()
     if name in ("han", "dhne", "rgcn"):
         truth = Equations(data, model)
         routes = ["paper"], ["author", "paper"], ["field", "paper"]
         reached = sum(map(truth.reach, [*routes, ["institution", "author", "paper"]]))
         expected = truth.graph._normalise(reached) @ expected.double()
-    assert_close(infer(model, sampler, batch_size=5), expected)
+    assert_close(infer(model, batch_size=5), expected)
     for some in (all_nodes(graph)[1::3], all_nodes(graph)[15:19]):
-        assert_close(infer(model, sampler, some, batch_size=3), expected[some])
+        assert_close(infer(model, some, batch_size=3), expected[some])
 
 
 def test_han_evaluates_with_its_stored_semantic_weights():
     data = academic()
-    _, sampler, model = assembled(prepared(data), *settings("han"))
+    _, _, model = assembled(prepared(data), *settings("han"))
     truth = Equations(data, randomised(model))
     papers = truth.of_type("paper")
-    assert_close(infer(model, sampler)[papers], truth.han(training=False)[papers])
+    assert_close(infer(model)[papers], truth.han(training=False)[papers])
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -240,7 +241,7 @@ def test_weights_that_training_never_reaches_are_zero(name):
     data.relations.append(relation("paper", "won", "prize", [(19, 0)]))  # a test node's
     graph = prepared(data)
     config, sampler, model = assembled(graph, *settings(name, "model.hidden=32"))
-    start = {key: value.clone() for key, value in model.tensors().items()}
+    start = {key: value.clone() for key, value in model.network.state_dict().items()}
     randomised(model)
     seeds = np.flatnonzero(graph.labels.split == TRAIN) + graph.offset_of("paper")
     batch = sampler.batch(seeds.astype(np.int32), config.fanouts())
@@ -319,8 +320,8 @@ def test_a_bounded_neighbourhood_is_the_start_of_one_order_over_the_true_one():
     [
         ("model.metapaths=[]", r"needs model.metapaths.*\[paper, author, paper\]"),
         ("model.metapaths=[[paper, autor, paper]]", "no node type 'autor'.*author"),
-        ("model.metapaths=[[author, paper, author]]", "from the labelled type 'paper' back"),
-        ("model.metapaths=[[paper]]", "from the labelled type 'paper' back"),
+        ("model.metapaths=[[author, paper, author]]", "from the trained type 'paper' back"),
+        ("model.metapaths=[[paper]]", "from the trained type 'paper' back"),
         ("model.metapaths=[[paper, institution, paper]]", "no relation links them"),
         ("model.metapaths=[[paper, paper], [paper, paper]]", "listed twice"),
         ("model.heads=3", r"model.hidden \(8\) must be a multiple of model.heads \(3\)"),

@@ -11,6 +11,7 @@ from tests.support.graphs import (
     all_nodes,
     assembled,
     cyclic_labels,
+    in_float64,
     infer,
     learned_rows,
     prepared,
@@ -26,10 +27,6 @@ INPUTS = {
 }
 
 
-def in_float64(model):
-    return {name: tensor.double().requires_grad_() for name, tensor in model.tensors().items()}
-
-
 def assert_close(found, expected):
     found, expected = (torch.as_tensor(value).detach().double() for value in (found, expected))
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
@@ -37,7 +34,7 @@ def assert_close(found, expected):
 
 def label_inputs(sampler):
     """tests/models/test_label_inputs.py checks their values."""
-    return sampler.own and sampler.own.labels
+    return sampler.skip and sampler.skip.labels
 
 
 def check_outputs_and_gradients(data, *overrides, directed=()):
@@ -46,10 +43,10 @@ def check_outputs_and_gradients(data, *overrides, directed=()):
     weights = in_float64(randomised(model))
     truth = dense.DenseGraph(data, directed)
     expected = dense.embeddings(truth, weights, config.model, True, label_inputs(sampler))
-    expected = expected @ weights["classifier"]
+    expected = expected @ weights["head.weight"]
     batch = sampler.batch(all_nodes(graph), config.fanouts())
     model.table.requires_grad_()
-    found = model.network(batch, learned_rows(model, batch))
+    found = model.task.head(model.network(batch, learned_rows(model, batch)))
     assert_close(found, expected)
 
     direction = torch.randn(found.shape, generator=torch.Generator().manual_seed(0))
@@ -133,9 +130,9 @@ def test_layer_wise_inference_matches_the_equations_on_any_graph(
     weights = in_float64(randomised(model))
     truth = dense.DenseGraph(data, directed)
     expected = dense.embeddings(truth, weights, config.model, False, label_inputs(sampler))
-    assert_close(infer(model, sampler, batch_size=batch_size), expected)
+    assert_close(infer(model, batch_size=batch_size), expected)
     some = all_nodes(sampler.graph)[1::3]
-    assert_close(infer(model, sampler, some, batch_size), expected[some])
+    assert_close(infer(model, some, batch_size), expected[some])
 
 
 @pytest.mark.parametrize("inputs", ["mean", "learned"])
@@ -145,18 +142,18 @@ def test_every_route_equals_the_full_graph_pass(aggregator, order, inputs):
     graph = prepared(academic(weighted=True))
     settings = f"model.aggregator={aggregator}", f"model.order={order}", f"model.inputs={inputs}"
     _, aggregating, model = assembled(graph, *settings, "sampling.first_hop=sampled")
-    _, cached, _ = assembled(graph, *settings, "sampling.first_hop=exact")
+    _, cached, twin = assembled(graph, *settings, "sampling.first_hop=exact")
     randomised(model).network.eval()
 
     def embed(sampler, nodes, fanouts):
         batch = sampler.batch(nodes, fanouts)
-        return model.network.embed(batch, learned_rows(model, batch))
+        return model.network(batch, learned_rows(model, batch))
 
     full = embed(aggregating, all_nodes(graph), [None, None])
     seeds = np.array([2, 15, 16, 33, 36, 40], np.int32)
     assert_close(embed(aggregating, seeds, [100, 100]), full[seeds])
     assert_close(embed(cached, seeds, [100, 100]), full[seeds])
-    assert_close(infer(model, cached, batch_size=5), full)
+    assert_close(infer(randomised(twin), batch_size=5), full)
     if inputs == "mean":  # with the cache, the first fan-out plays no part
         assert_close(embed(cached, seeds, [1, None]), full[seeds])
 
@@ -191,4 +188,4 @@ def test_float16_features_stay_float16_and_give_the_same_embeddings():
         truth, labels = dense.DenseGraph(data), label_inputs(sampler)
         expected = dense.embeddings(truth, weights, config.model, False, labels).detach()
         assert {space.table.dtype for space in graph.spaces.values()} == {np.dtype(np.float16)}
-        np.testing.assert_allclose(infer(model, sampler), expected, atol=5e-3)
+        np.testing.assert_allclose(infer(model), expected, atol=5e-3)

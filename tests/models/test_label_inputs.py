@@ -30,7 +30,7 @@ SETTINGS = "model.label_share=0.5", "train.patience=null", "export.report=false"
 
 
 def label_inputs(data):
-    return assembled(prepared(data), "model.label_share=0.5")[1].own.labels
+    return assembled(prepared(data), "model.label_share=0.5")[1].skip.labels
 
 
 def relabelled(data, values):
@@ -90,7 +90,7 @@ def test_held_out_labels_reach_no_weight_and_no_embedding(multi_label, tmp_path)
     data = labelled_academic(multi_label)
     first = trained(data, tmp_path / "first", *SETTINGS)
     second = trained(changed_at(data, data.labels.split != TRAIN), tmp_path / "b", *SETTINGS)
-    assert load_file(first.model)["label_weight"].abs().max() > 0
+    assert load_file(first.model)["network.label_weight"].abs().max() > 0
     torch.testing.assert_close(load_file(first.model), load_file(second.model), rtol=0, atol=0)
     assert_same_vectors(first.embeddings, second.embeddings, tolerance=0)
 

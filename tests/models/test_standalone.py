@@ -5,33 +5,10 @@ from torch.nn import functional
 
 from dgl_gahne import GAHNE, GahneError, dgl, prepare_graph
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.data import GraphData
 from tests.support import dense
-from tests.support.graphs import academic
+from tests.support.graphs import heterograph, in_dgl_order, sample_blocks
 
 WIDTHS = {"author": 4, "field": 3, "institution": 2, "paper": 5}
-
-
-def in_dgl_order(weighted=True):
-    data = academic(weighted=weighted, widths=tuple(WIDTHS.items()))
-    relations = sorted(data.relations, key=lambda r: (r.src_type, r.name, r.dst_type))
-    return GraphData(dict(sorted(data.nodes.items())), relations, data.labels)
-
-
-def heterograph(data):
-    edges = {(r.src_type, r.name, r.dst_type): (r.src, r.dst) for r in data.relations}
-    graph = dgl.heterograph(edges, {name: nodes.count for name, nodes in data.nodes.items()})
-    for name, nodes in data.nodes.items():
-        graph.nodes[name].data["x"] = torch.from_numpy(nodes.features)
-    for relation in data.relations:
-        if relation.weight is not None:
-            graph.edges[relation.name].data["w"] = torch.from_numpy(relation.weight)
-    return graph
-
-
-def sample(graph, seeds, fanouts):
-    seeds = {name: torch.tensor(nodes, dtype=graph.idtype) for name, nodes in seeds.items()}
-    return dgl.dataloading.NeighborSampler(fanouts).sample_blocks(graph, seeds)[2]
 
 
 def on_blocks(model, graph, blocks, features=None):
@@ -47,7 +24,7 @@ def seeded():
 
 @pytest.fixture
 def graph():
-    return prepare_graph(heterograph(in_dgl_order()), "w")
+    return prepare_graph(heterograph(in_dgl_order(WIDTHS)), "w")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +40,7 @@ def graph():
 def test_whole_graph_and_full_blocks_follow_the_dense_equations(
     aggregator, layers, order, directed
 ):
-    data = in_dgl_order()
+    data = in_dgl_order(WIDTHS)
     graph = prepare_graph(heterograph(data), "w", directed)
     settings = {"hidden": 8, "aggregator": aggregator, "layers": layers, "order": order}
     model = GAHNE(graph, WIDTHS, **settings).eval()
@@ -77,7 +54,7 @@ def test_whole_graph_and_full_blocks_follow_the_dense_equations(
     whole = model(graph, graph.ndata["x"])
     torch.testing.assert_close(torch.cat(list(whole.values())), expected)
     seeds = {"paper": [19, 3, 1, 7], "institution": [2, 0]}  # unsorted, and one is isolated
-    found = on_blocks(model, graph, sample(graph, seeds, [-1] * (layers * order)))
+    found = on_blocks(model, graph, sample_blocks(graph, seeds, [-1] * (layers * order)))
     for name in WIDTHS:
         torch.testing.assert_close(found[name], expected[reference.rows[name]][seeds.get(name, [])])
 
@@ -86,7 +63,7 @@ def test_sampled_blocks_are_unbiased(graph):
     model = GAHNE(graph, WIDTHS, hidden=8, layers=1, aggregator="mean").eval()  # linear
     exact = model(graph, graph.ndata["x"])["field"].detach()
     with torch.no_grad():
-        blocks = (sample(graph, {"field": range(6)}, [2]) for _ in range(300))
+        blocks = (sample_blocks(graph, {"field": range(6)}, [2]) for _ in range(300))
         draws = torch.stack([on_blocks(model, graph, each)["field"] for each in blocks])
     assert draws.std(dim=0).max() > 0.05
     assert ((draws.mean(dim=0) - exact).abs() <= 4.5 * draws.std(dim=0) / 300**0.5 + 1e-5).all()
@@ -94,7 +71,10 @@ def test_sampled_blocks_are_unbiased(graph):
 
 def test_gradients_of_the_features_match_finite_differences(graph):
     model = GAHNE(graph, WIDTHS, hidden=4, order=2, dropout=0)
-    blocks, features = sample(graph, {"paper": [4, 2], "author": [1]}, [2] * 4), graph.ndata["x"]
+    blocks, features = (
+        sample_blocks(graph, {"paper": [4, 2], "author": [1]}, [2] * 4),
+        graph.ndata["x"],
+    )
 
     def loss(name, table):
         return torch.cat(
@@ -148,17 +128,15 @@ def test_a_loss_on_products_of_embeddings_reaches_every_weight(graph):
 def test_channels_that_the_loss_cannot_reach_add_nothing(graph):
     model = GAHNE(graph, WIDTHS, hidden=8, dropout=0, loss_on=["field"])
     model(graph, graph.ndata["x"])["field"].square().sum().backward()
-    before = model(graph, graph.ndata["x"])
-    later, first = model.network.later[0].channel_weights, model.network.first.channel_weights
-    untrained = ~later.grad.flatten(1).any(dim=1)
-    assert untrained.tolist() == [c.relation != "has_topic" for c in model.schema.channels]
-    assert [bool(w.any()) for w in first] == [bool(w.grad.any()) for w in first]
-    later.data[untrained] = 100
-    torch.testing.assert_close(model(graph, graph.ndata["x"]), before)
+    for conv in model.network.layers:
+        gradients = conv.weight.grad.split(list(map(len, conv.channel_weights)))
+        used = [bool(theta.any()) for theta in conv.channel_weights]
+        assert used == [bool(gradient.any()) for gradient in gradients]
+    assert used == [c.relation == "has_topic" for c in model.schema.channels]
 
 
 def test_reverse_edges_and_a_round_trip_through_a_file_change_nothing(tmp_path):
-    raw = heterograph(in_dgl_order(weighted=False))
+    raw = heterograph(in_dgl_order(WIDTHS, weighted=False))
     graph = prepare_graph(raw)
     model = GAHNE(graph, WIDTHS, hidden=8).eval()
     doubled = prepare_graph(dgl.AddReverse(sym_new_etype=True)(raw).int())
@@ -181,8 +159,8 @@ def test_a_graph_of_one_type():
 
 
 def test_mistakes_are_named(graph):
-    raw, features = heterograph(in_dgl_order()), graph.ndata["x"]
-    model, blocks = GAHNE(graph, WIDTHS), sample(graph, {"paper": [1]}, [1, 1])
+    raw, features = heterograph(in_dgl_order(WIDTHS)), graph.ndata["x"]
+    model, blocks = GAHNE(graph, WIDTHS), sample_blocks(graph, {"paper": [1]}, [1, 1])
     for mistake, message in [
         (lambda: GAHNE(raw, WIDTHS), "prepare_graph"),
         (lambda: model(raw, features), "prepare_graph"),

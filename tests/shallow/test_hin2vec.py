@@ -6,8 +6,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from dgl_gahne.graph.data import GraphData, NodeSet
-from dgl_gahne.models.shallow.hin2vec import WrongNodes, ascent
-from dgl_gahne.models.shallow.method import method_of
+from dgl_gahne.models.shallow.hin2vec import Hin2Vec, WrongNodes, ascent
 from dgl_gahne.models.shallow.path_pairs import PathPairs
 from dgl_gahne.models.shallow.walkers import Walks
 from tests.support.graphs import configured, prepared, relation
@@ -87,9 +86,9 @@ def test_each_relation_learns_its_own_partners():
         for name, truth in zip(("likes", "owns"), truths, strict=True)
     ]
     graph = prepared(GraphData({"user": NodeSet(32), "item": NodeSet(32)}, relations, None))
-    method = method_of(configured("model.name=hin2vec", "model.hidden=32", "walks.window=1"))
-    corpus = method.corpus(graph)
-    learner = method.learner(graph, corpus)
+    method = Hin2Vec(configured("model.hidden=32", "walks.window=1"), graph)
+    corpus = method.corpus()
+    learner = method.learner(corpus)
     losses = [learner.learn(corpus.walks(epoch, 0), [0.025] * 2, epoch) for epoch in range(60)]
     assert losses[-1] < 0.8 * losses[0]
     vectors, paths = learner.state["vectors"], learner.state["paths"]

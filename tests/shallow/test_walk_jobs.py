@@ -13,7 +13,7 @@ import dgl_gahne
 from dgl_gahne.cli import main
 from dgl_gahne.graph.data import GraphData, NodeSet
 from dgl_gahne.models.shallow import corpus
-from dgl_gahne.models.shallow.fill import fill_unknown
+from dgl_gahne.models.shallow.edges import fill_unknown
 from tests.support import jobs
 from tests.support.graphs import prepared, relation
 

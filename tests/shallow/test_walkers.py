@@ -10,8 +10,10 @@ from scipy.stats import chisquare
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import GraphData, NodeSet
+from dgl_gahne.jobs.assembly import new_model
 from dgl_gahne.models.shallow import corpus as corpus_module
-from dgl_gahne.models.shallow.method import method_of
+from dgl_gahne.runtime.ranks import World
+from dgl_gahne.training.defaults import resolve
 from tests.support.graphs import academic, configured, prepared, relation
 
 # Two triangles, a square, a leaf, a repeated edge and a loop. Directed, it has a dead end.
@@ -20,7 +22,7 @@ PAIRS += [(2, 1)]
 
 
 def corpus_of(graph, *overrides):
-    return method_of(method_of(configured(*overrides)).resolve(graph)).corpus(graph)
+    return new_model(resolve(configured(*overrides), graph), graph, World()).corpus()
 
 
 def one_type(pairs, weights=None, directed=False):

@@ -75,22 +75,22 @@ def _first_projections(graph, weights, borrow):
     spaces, table = graph.spaces(borrow), weights["learned_table"]
     learned = _learned_nodes(graph, spaces)
     all_types = set(graph.data.nodes)
-    names = [f"first.channel_weights.{t}" for t in range(len(graph.ends))] + ["first.whole_weight"]
-    projections, used = [], 0
-    for name, ends, members in zip(
-        names, [*graph.ends, all_types], [*graph.members, True], strict=True
-    ):
+    projections, used, thetas = [], 0, weights["layers.0.weight"]
+    for ends, members in zip([*graph.ends, all_types], [*graph.members, True], strict=True):
+        thetas = weights["whole_weights.0"] if members is True else thetas
         identity = torch.eye(graph.size, dtype=torch.float64)[:, learned & members]
         projection = identity @ table[used : used + identity.shape[1]]
         used += identity.shape[1]
         if blocks := [block for block, types in spaces.values() if types & ends]:
-            projection = projection + torch.tensor(np.hstack(blocks)) @ weights[name]
+            features = torch.tensor(np.hstack(blocks))
+            projection = projection + features @ thetas[: features.shape[1]]
+            thetas = thetas[features.shape[1] :]
         projections.append(projection)
     assert used == len(table)
     return projections
 
 
-def _aggregate(kind, channels, own, training):
+def aggregate(kind, channels, own, training):
     stacked = torch.stack(channels)
     if kind == "mean":
         return stacked.mean(dim=0)
@@ -117,12 +117,14 @@ def _both_branches(graph, weights, config, training):
             channels = [h * (n == config.channel) for h, n in zip(channels, names, strict=True)]
 
         def own(name, layer=layer):
-            return weights[f"aggregators.{layer}.{name}"]
+            return weights[f"layers.{layer}.aggregator.{name}"]
 
-        merged = _aggregate(config.aggregator, channels, own, training)
+        merged = aggregate(config.aggregator, channels, own, training)
         if layer < config.layers - 1:
-            projected = list(merged @ weights[f"later.{layer}.channel_weights"])
-            whole = whole @ weights[f"later.{layer}.whole_weight"]
+            projected = list(
+                merged @ weights[f"layers.{layer + 1}.weight"].unflatten(0, (len(channels), -1))
+            )
+            whole = whole @ weights[f"whole_weights.{layer + 1}"]
     return [merged, whole]
 
 
@@ -145,6 +147,7 @@ def _whole_twice(graph, weights, config):
 
 def embeddings(graph, weights, config, training=False, label_inputs=None):
     """[size, width] for float64 `weights`, named as in `Model.tensors()`."""
+    weights = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
     if config.branches == "whole_twice":
         branches = _whole_twice(graph, weights, config)
     else:

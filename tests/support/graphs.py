@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from dgl_gahne import dgl
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.store import open_store, write_store
 from dgl_gahne.graph.data import GraphData, Labels, NodeSet, Relation
 from dgl_gahne.inference.layerwise import Inference
-from dgl_gahne.jobs.assembly import build_model, build_sampler
+from dgl_gahne.jobs.assembly import new_model, training_graph
 from dgl_gahne.jobs.train import train
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.storage import files
-from dgl_gahne.training.defaults import input_plan, resolve, trained_labels
+from dgl_gahne.storage import cache
+from dgl_gahne.training.defaults import resolve
 
 CPU = torch.device("cpu")
 
@@ -52,8 +53,30 @@ def academic(seed=0, weighted=False, widths=(("paper", 5), ("field", 3)), papers
     return GraphData(nodes, relations, cyclic_labels("paper", papers))
 
 
+def in_dgl_order(widths, weighted=True):
+    data = academic(weighted=weighted, widths=tuple(widths.items()))
+    relations = sorted(data.relations, key=lambda r: (r.src_type, r.name, r.dst_type))
+    return GraphData(dict(sorted(data.nodes.items())), relations, data.labels)
+
+
+def heterograph(data):
+    edges = {(r.src_type, r.name, r.dst_type): (r.src, r.dst) for r in data.relations}
+    graph = dgl.heterograph(edges, {name: nodes.count for name, nodes in data.nodes.items()})
+    for name, nodes in data.nodes.items():
+        graph.nodes[name].data["x"] = torch.from_numpy(nodes.features)
+    for relation in data.relations:
+        if relation.weight is not None:
+            graph.edges[relation.name].data["w"] = torch.from_numpy(relation.weight)
+    return graph
+
+
+def sample_blocks(graph, seeds, fanouts):
+    seeds = {name: torch.tensor(nodes, dtype=graph.idtype) for name, nodes in seeds.items()}
+    return dgl.dataloading.NeighborSampler(fanouts).sample_blocks(graph, seeds)[2]
+
+
 def prepared(data, directed=(), fingerprint=None):
-    folder = Path(tempfile.mkdtemp(dir=files.cache_folder(None))) / "store"
+    folder = Path(tempfile.mkdtemp(dir=cache.cache_folder(None))) / "store"
     write_store(folder, data, directed)
     return open_store(folder, fingerprint or uuid.uuid4().hex)
 
@@ -66,9 +89,8 @@ def configured(*overrides):
 def assembled(graph, *overrides, device=CPU):
     """The resolved config, a sampler and an untrained model."""
     config = resolve(configured(*overrides), graph)
-    plan = input_plan(config, graph)
-    sampler = build_sampler(graph, plan, config, device)
-    return config, sampler, build_model(sampler, trained_labels(config, graph), config, device)
+    model = new_model(config, training_graph(config, graph), World(device=device))
+    return config, model.sampler, model
 
 
 def randomised(model):
@@ -78,8 +100,14 @@ def randomised(model):
         values = torch.randn(tensor.shape, generator=generator) * 0.4
         if name.endswith("shares"):
             values = values.softmax(dim=0)
-        tensor.copy_(torch.ones_like(values) if name.endswith("reached") else values)
+        tensor.copy_(values)
     return model
+
+
+def in_float64(model):
+    """Its tensors, the network's under their own names."""
+    named = model.tensors().items()
+    return {n.removeprefix("network."): t.double().requires_grad_() for n, t in named}
 
 
 def all_nodes(graph):
@@ -91,13 +119,13 @@ def learned_rows(model, batch):
     return None if rows is None else model.table[rows]
 
 
-def infer(model, sampler, nodes=None, batch_size=1000):
-    nodes = all_nodes(sampler.graph) if nodes is None else nodes
-    world = World(device=model.network.classifier.device)
-    return Inference(model, sampler, world, nodes, batch_size).run()
+def infer(model, nodes=None, batch_size=1000):
+    return (
+        Inference(model, all_nodes(model.graph) if nodes is None else nodes, batch_size).run().array
+    )
 
 
 def trained(data, output, *overrides, directed=()):
     """Run the whole job on a graph in memory."""
     config = configured("train.epochs=3", f"output={output}", *overrides)
-    return train(config, "test", lambda: prepared(data, directed, "in-memory"))
+    return train(config, "test", lambda data_config: prepared(data, directed, "in-memory"))

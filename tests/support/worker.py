@@ -14,10 +14,10 @@ from safetensors.torch import save_file
 
 from dgl_gahne.cli import main
 from dgl_gahne.data import tables
-from dgl_gahne.models.trained import Model
+from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.runtime import memory, ranks
-from dgl_gahne.training.loader import Loader
-from dgl_gahne.training.step import Step
+from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.training.trainer import Step, Trainer
 
 PATCH, FOLDER, JOBS = sys.argv[1], Path(sys.argv[2]), json.loads(sys.argv[3])
 RANK = int(os.environ.get("RANK", 0))
@@ -49,8 +49,11 @@ def at_step(number, action):
 def spy():
     """Records each rank's seeds and final weights, and refuses what NCCL would refuse."""
 
-    def record_seeds(loader, seeds, *_):
-        with (FOLDER / f"seeds-{job_number}-{RANK}.txt").open("a") as file:
+    def seeds_file():
+        return FOLDER / f"seeds-{job_number}-{RANK}.txt"
+
+    def record_seeds(task, seeds, *_):
+        with seeds_file().open("a") as file:
             print(*seeds, file=file)
 
     def only_dense(*arguments):
@@ -59,8 +62,9 @@ def spy():
     def record_weights(model):
         models[job_number] = model
 
-    before(Loader, "_build", record_seeds)
-    before(Model, "tensors", record_weights)
+    before(Trainer, "fit", lambda *_: seeds_file().write_text(""))  # without the warm-up
+    before(Classification, "targets", record_seeds)
+    before(NetworkModel, "tensors", record_weights)
     for collective in ("all_reduce", "all_gather", "broadcast"):
         before(dist, collective, only_dense)
 

@@ -11,7 +11,7 @@ from dgl_gahne.cli import main
 from dgl_gahne.errors import GahneError, StoppedError
 from dgl_gahne.sweep import trial
 from dgl_gahne.sweep.workers import Workers
-from dgl_gahne.training.loop import Trainer
+from dgl_gahne.training.loop import Loop
 
 RUNS, RESULTS = Path("runs/sweeps/runs"), Path("runs/sweeps/results")
 
@@ -111,9 +111,9 @@ def test_equal_runs_are_shared_and_changed_ones_are_not(sweep_file, trainings):
 
 
 def test_a_stopped_run_resumes(sweep_file, monkeypatch):
-    path, save = sweep_file(), Trainer._save
+    path, save = sweep_file(), Loop._save
     with monkeypatch.context() as patch:
-        patch.setattr(Trainer, "_save", lambda self, then_stop: save(self, True))
+        patch.setattr(Loop, "_save", lambda self, then_stop: save(self, True))
         assert sweep(path) == 143
     assert sweep(path) == 0
     (run,) = RUNS.iterdir()

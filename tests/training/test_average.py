@@ -17,7 +17,7 @@ def test_the_kept_model_is_the_running_average_of_undisturbed_weights(tmp_path):
     settings = "train.epochs=5", "train.average_epochs=2"
     averaged = trained(academic(), tmp_path / "averaged", *FIXED_LENGTH, *settings)
     torch.testing.assert_close(load_file(averaged.model), expected)
-    assert torch.equal(last_state(averaged.path)["model/classifier"], weights["classifier"])
+    assert torch.equal(last_state(averaged.path)["model/head.weight"], weights["head.weight"])
 
 
 @pytest.mark.parametrize("patience", ["null", 30])
@@ -26,5 +26,5 @@ def test_a_continued_run_carries_the_average_on(patience, tmp_path):
     trained(academic(), tmp_path / "continued", *settings, "train.epochs=3")
     for name in ("continued", "unbroken"):
         trained(academic(), tmp_path / name, *settings, "train.epochs=6")
-    assert "average/classifier" in last_state(tmp_path / "unbroken")
+    assert "average/head.weight" in last_state(tmp_path / "unbroken")
     assert_identical_runs(tmp_path / "continued", tmp_path / "unbroken")

@@ -13,7 +13,7 @@ from dgl_gahne.cli import main
 from dgl_gahne.inference import formats
 from dgl_gahne.runtime import memory
 from dgl_gahne.storage import tensor_file
-from dgl_gahne.training.step import Step
+from dgl_gahne.training.trainer import Step
 from tests.support.jobs import (
     assert_identical_runs,
     finish,

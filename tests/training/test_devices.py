@@ -8,13 +8,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dgl_gahne.config.schema import LinkConfig
-from dgl_gahne.data.link_split import hold_out_links
 from dgl_gahne.runtime import devices
-from dgl_gahne.runtime.ranks import World
 from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.optimizer import Optimizer
-from dgl_gahne.training.step import Step
+from dgl_gahne.training.trainer import Step
 from tests.support.graphs import academic, assembled, infer, prepared, randomised
 from tests.support.jobs import assert_same_vectors, metrics, run_ranks, train_here, write_project
 
@@ -45,16 +42,10 @@ class OneDeviceAnOperator(TorchDispatchMode):
         return operator(*arguments, **(options or {}))
 
 
-def prepared_for(settings):
-    graph = prepared(academic(weighted=True))
-    return hold_out_links(graph, LinkConfig()) if "task=joint" in settings else graph
-
-
 def stepper(settings, device):
-    graph, world = prepared_for(settings), World(device=device)
-    config, sampler, model = assembled(graph, *SAMPLED, *settings, device=device)
-    loader = Loader(sampler, graph.labels, config, world)
-    return loader, Step(model, Optimizer(model, 0.01, 0.0005, world), world, loader.bfloat16), model
+    model = assembled(prepared(academic(weighted=True)), *SAMPLED, *settings, device=device)[2]
+    loader = Loader(model)
+    return loader, Step(model, Optimizer(model, 0.01, 0.0005), loader.bfloat16), model
 
 
 @pytest.mark.parametrize("settings", SETTINGS)
@@ -85,10 +76,10 @@ def test_tables_that_do_not_fit_stay_on_the_host_and_batches_still_arrive(monkey
 def test_inference_on_a_gpu_equals_the_host(monkeypatch, settings, fits):
     if not fits:
         monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
-    graph, results = prepared_for(settings), []
+    graph, results = prepared(academic(weighted=True)), []
     for device in ("cpu", "cuda:0"):
-        _, sampler, model = assembled(graph, *settings, device=torch.device(device))
-        results.append(infer(randomised(model), sampler, batch_size=9))
+        _, _, model = assembled(graph, *settings, device=torch.device(device))
+        results.append(infer(randomised(model), batch_size=9))
     np.testing.assert_allclose(*results, atol=1e-3)
 
 

@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import FileLock
 
 from dgl_gahne.config.schema import DataConfig
 from dgl_gahne.config.tables import TableFile, TablesData
@@ -28,7 +27,7 @@ from dgl_gahne.data.tables.column_names import matches
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.data import GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 
 def _texts_in(settings: Any) -> Iterator[str]:
@@ -169,7 +168,7 @@ def prepare_frames(
         data.notes = list(map(in_users_words, data.notes))
         return data
 
-    with FileLock(home / "lock"):
+    with cache.locked(home / "lock"):
         (home / "frames").mkdir(exist_ok=True)
         try:
             hashes = [_write(table, paths[name]) for name, table in given.items()]

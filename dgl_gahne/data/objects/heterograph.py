@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from dgl_gahne.config.schema import DataConfig
 from dgl_gahne.data.objects.nodes import read_labels, read_nodes, stored_keys
@@ -20,7 +19,7 @@ from dgl_gahne.data.prepare import home_of, open_or_build
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 _KEYS = ("features", "labels", "labelled_type", "split", "weights")
 
@@ -104,10 +103,10 @@ def prepare_heterograph(
     data = read(graph, config.directed, trained)
     # Graphs of one shape share a home, so a changed graph replaces its earlier store.
     home = home_of(config, "memory", [[r.src_type, r.name, r.dst_type] for r in data.relations])
-    with FileLock(home / "lock"):
+    with cache.locked(home / "lock"):
         fingerprint = _fingerprint(data, config.directed)
         stored = open_or_build(home, fingerprint, config.directed, lambda scratch: data)
         # The same content may have been stored from other keys, or with other reverse edges.
         graph = replace(stored, encoders=data.encoders, notes=data.notes)
-        files.hold(graph.folder, owner=graph)
+        cache.hold(graph.folder, owner=graph)
     return graph

@@ -8,13 +8,13 @@ from dgl_gahne.data.ogb import biokg, mag, mag240m
 from dgl_gahne.data.ogb.dataset import GENERATED_MARKER
 from dgl_gahne.data.ogb.locate import locate
 from dgl_gahne.graph.data import GraphData
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache
 
 DATASETS = {dataset.name: dataset for dataset in (mag.DATASET, mag240m.DATASET, biokg.DATASET)}
 
 
 def _folder(config: OgbData) -> Path:
-    return locate(DATASETS[config.name], config.root or files.cache_folder(config.cache) / "ogb")
+    return locate(DATASETS[config.name], config.root or cache.cache_folder(config.cache) / "ogb")
 
 
 def source_files(config: OgbData) -> list[Path]:

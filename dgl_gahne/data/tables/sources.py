@@ -12,7 +12,7 @@ from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import Download, Feature, IdFile, LabelTable, TableFile, TablesData
 from dgl_gahne.data.downloads import fetch, unzip
 from dgl_gahne.errors import GahneError, suggest
-from dgl_gahne.storage.files import cache_folder
+from dgl_gahne.storage.cache import cache_folder
 
 
 class MissingFileError(GahneError):

@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gahne.evaluation.scores import decide, summed_loss
-from dgl_gahne.models.gahne import GahneNetwork
-from dgl_gahne.models.trained import Model
+from dgl_gahne.graph.prepared import NodeVectors
+from dgl_gahne.inference.layerwise import NetworkModel
+from dgl_gahne.models.network import Network
+from dgl_gahne.nn import GahneConv
 from dgl_gahne.runtime.devices import to_device
 from dgl_gahne.sampling.batch import Batch, Layout
-from dgl_gahne.sampling.sampler import Sampler
+from dgl_gahne.tasks.base import Scores
+from dgl_gahne.tasks.classification import Classification
 
 _MOST_SILENCED = 24  # each costs a forward pass
 _MOST_SEEDS, _FIRST_SEEDS = 2000, 32
@@ -27,31 +29,31 @@ _EDGES_PER_ROW = 8  # cost about the same to build and to multiply
 
 
 @dataclass(frozen=True)
-class Outcome:
-    loss: float
-    micro_f1: float
-
-
-@dataclass(frozen=True)
 class Silencing:
+    """The scores on a sample of nodes, as they are and with each channel silent."""
+
     nodes: int
     fanout: int | None  # None: all neighbours
-    intact: Outcome
-    without: dict[int, Outcome]  # by channel; of many, only those with the largest output
+    intact: Scores
+    without: dict[int, Scores]  # by channel; of many, only those with the largest output
+
+
+def convolutions(network: Network) -> list[GahneConv]:
+    return [module for module in network.modules() if isinstance(module, GahneConv)]
 
 
 @contextmanager
-def _intercepted(network: GahneNetwork, edit: Callable[[Tensor, Layout], Tensor]) -> Iterator[None]:
+def _intercepted(network: Network, edit: Callable[[Tensor, Layout], Tensor]) -> Iterator[None]:
     """Evaluate with `edit` applied to the channels on their way into every aggregator."""
     with ExitStack() as stack:
         stack.callback(network.train, network.training)
-        for aggregator in network.eval().aggregators:
-            hook = aggregator.register_forward_pre_hook(lambda _, args: (edit(*args), args[1]))
+        for conv in convolutions(network.eval()):
+            hook = conv.aggregator.register_forward_pre_hook(lambda _, args: (edit(*args), args[1]))
             stack.callback(hook.remove)
         yield
 
 
-def _affordable_rows(model: Model, passes: int) -> float:
+def _affordable_rows(model: NetworkModel, passes: int) -> float:
     config = model.spec.config
     inputs = sum(model.spec.plan.widths) + 2 * config.hidden * max(1, config.layers - 1)
     return min(_MOST_ROWS, _MULTIPLICATIONS / (passes * config.hidden * inputs))
@@ -65,10 +67,10 @@ def _rows_of(batch: Batch) -> float:
 
 
 def _bounded_batch(
-    model: Model, sampler: Sampler, candidates: np.ndarray, rows: float
+    model: NetworkModel, candidates: np.ndarray, rows: float
 ) -> tuple[Batch, np.ndarray, int | None] | None:
     """A batch of about `rows` rows for the first of `candidates`, its seeds and its fan-out."""
-    graph, depth = sampler.graph, model.network.depth
+    graph, sampler, depth = model.graph, model.sampler, model.network.depth
     members = sum(adjacency.members for adjacency in graph.adjacency)
     if graph.num_nodes + members + graph.num_edges * sampler.order / _EDGES_PER_ROW <= rows:
         seeds = np.sort(candidates)
@@ -93,40 +95,29 @@ def _bounded_batch(
         count = int(count * growth)
 
 
-def _outcome(scores: Tensor, truth: Tensor) -> Outcome:
-    chosen = decide(scores, truth.dim() == 2)
-    if truth.dim() == 2:
-        correct = (chosen & truth[:, : chosen.shape[1]]).sum()
-        micro_f1 = 2 * correct / (chosen.sum() + truth.sum()).clamp_min(1)
-    else:
-        micro_f1 = (chosen == truth).float().mean()
-    return Outcome(float(summed_loss(scores, truth)) / len(truth), float(micro_f1))
-
-
 @torch.no_grad()
-def silence_channels(model: Model, sampler: Sampler, nodes: np.ndarray) -> Silencing | None:
-    """Measure on a sample of `nodes`, labelled nodes by their number within their type.
+def silence_channels(
+    model: NetworkModel, task: Classification, nodes: np.ndarray
+) -> Silencing | None:
+    """Measure on a sample of `nodes`, the global numbers of labelled nodes.
 
     Every pass reads the same batch, so the noise of sampling cancels in the differences. None if
     the model is so deep that even a few nodes depend on much of a large graph.
     """
-    graph, network, labels = sampler.graph, model.network, sampler.graph.labels
-    assert labels is not None and isinstance(network, GahneNetwork)
-    offset, channels = graph.offset_of(labels.node_type), len(graph.schema.channels)
+    network, channels = model.network, len(model.graph.schema.channels)
     drawn = np.random.default_rng(0).choice(nodes, min(len(nodes), _MOST_SEEDS), replace=False)
     rows = _affordable_rows(model, passes=1 + min(channels, _MOST_SILENCED))
-    sampler.neighbours.seed(0)
-    found = _bounded_batch(model, sampler, (drawn + offset).astype(np.int32), rows)
-    if found is None:
+    model.sampler.neighbours.seed(0)
+    if (found := _bounded_batch(model, drawn, rows)) is None:
         return None
     batch, seeds, fanout = found
-    device, used = network.classifier.device, batch.inputs.learned_rows
-    learned = None if used is None else model.table[torch.from_numpy(used).long()].to(device)
-    batch, truth = to_device(batch, device), torch.from_numpy(labels.values[seeds - offset])
+    used, batch = batch.inputs.learned_rows, to_device(batch, network.device)
+    learned = None if used is None else model.table[torch.from_numpy(used)].to(network.device)
 
-    def outcome(edit: Callable[[Tensor, Layout], Tensor]) -> Outcome:
+    def outcome(edit: Callable[[Tensor, Layout], Tensor]) -> Scores:
         with _intercepted(network, edit):
-            return _outcome(network(batch, learned).cpu(), truth)
+            vectors = model.task.finish(network(batch, learned)).cpu().numpy()
+        return task.score_nodes(NodeVectors(model.graph, seeds, vectors), seeds)
 
     output = np.zeros(channels)
 
@@ -134,7 +125,7 @@ def silence_channels(model: Model, sampler: Sampler, nodes: np.ndarray) -> Silen
         output[:] += [float(part.norm()) for part in rows.split(layout.channel_sizes)]
         return rows
 
-    def without(channel: int) -> Outcome:
+    def without(channel: int) -> Scores:
         return outcome(lambda rows, layout: layout.scaled(rows, torch.arange(channels) != channel))
 
     intact = outcome(measure)

@@ -5,15 +5,13 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gahne.config.model import ModelConfig
-from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
-from dgl_gahne.models.baseline import Baseline
-from dgl_gahne.models.network import State
+from dgl_gahne.models.base import ModelSpec
+from dgl_gahne.models.network import Network, State
 from dgl_gahne.nn.projection import InputProjection
 from dgl_gahne.ops.indices import distinct
 from dgl_gahne.ops.linear import glorot, project
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators, SkipInputs
-from dgl_gahne.sampling.branches import ChannelSampler
 from dgl_gahne.sampling.sampler import Sampler
 
 _NODES_IN_CHUNK = 1 << 16
@@ -31,18 +29,23 @@ def _channels_read(sampler: Sampler, nodes: np.ndarray) -> np.ndarray:
     return read
 
 
-class Dhne(Baseline):
+class _ChannelSampler(Sampler):
+    whole = False
+
+
+class Dhne(Network):
     """H_t = ReLU(P_t Z Θ_t), zero for non-members, and Z' = [H_1 ‖ … ‖ H_T].
 
     The last layer has no ReLU, and E = Z W + b brings its concatenation down to `hidden`.
     """
 
     title = "DHNE"
-    sampler = ChannelSampler
+    sampler = _ChannelSampler
     embeds_all_types = False
 
-    def __init__(self, schema: Schema, plan: InputPlan, classes: int, config: ModelConfig) -> None:
-        super().__init__(schema, plan, classes, config)
+    def __init__(self, spec: ModelSpec) -> None:
+        super().__init__(spec)
+        schema, plan, config = spec.schema, spec.plan, spec.config
         channels, width, spaces = len(schema.channels), config.hidden, plan.channel_spaces(schema)
         self.first = InputProjection("channels", plan, spaces, width, config.dropout)
         self.weights = nn.ParameterList(
@@ -73,13 +76,13 @@ class Dhne(Baseline):
         rows = self.first(inputs, learned, self.device)
         return self._concatenate(0, inputs.layout, rows.split(inputs.layout.channel_sizes))
 
-    def later_layer(self, layer: int, layout: Layout, block: Operators, state: State) -> State:
-        parts = [block.channels @ self.drop(part) for part in state]
+    def later_layer(self, layer: int, layout: Layout, operators: Operators, state: State) -> State:
+        parts = [operators.channels @ self.drop(part) for part in state]
         rows = torch.cat(parts, dim=1).to(self.device).split(layout.channel_sizes)
         channels = list(map(project, rows, self.weights[layer - 1].unbind()))
         return self._concatenate(layer, layout, channels)
 
-    def fuse(self, state: State, own: SkipInputs | None = None) -> Tensor:
+    def fuse(self, state: State, skip: SkipInputs | None) -> Tensor:
         return project(torch.cat(list(state), dim=1), self.fusion_weight) + self.fusion_bias
 
     @torch.no_grad()

@@ -11,9 +11,10 @@ from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.data.collection import GRAPH, NODE
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.models.shallow.loop import Loop
-from dgl_gahne.models.shallow.method import Learned, Match, Method, Vectors, import_gensim
+from dgl_gahne.models.base import TABLE, RowOwners, Tensors
+from dgl_gahne.models.shallow.method import RunSteps, ShallowMethod, import_gensim
 from dgl_gahne.models.shallow.subgraphs import Documents, find_vocabulary
+from dgl_gahne.ops.indices import derived_seed
 from dgl_gahne.runtime import memory
 from dgl_gahne.runtime.console import Progress, say
 
@@ -62,7 +63,7 @@ class _Predictor:
                 )
 
 
-def _place(documents: Documents, predictor: _Predictor) -> Vectors:
+def _place(documents: Documents, predictor: _Predictor) -> np.ndarray:
     """Fit each graph's vector to the trained subgraphs, with random draws that its words decide.
 
     The graphs of training are placed like this too. So isomorphic graphs get the same vector, and
@@ -78,15 +79,27 @@ def _place(documents: Documents, predictor: _Predictor) -> Vectors:
             progress.advance()
     if empty := np.count_nonzero(np.diff(documents.starts) == 0):
         say(f"{empty:,} graph(s) hold no subgraph of the vocabulary, and get a vector of zeros.")
-    return {GRAPH: vectors}
+    return vectors
 
 
-class Graph2Vec(Method):
-    def _occurrences(self, graph: PreparedGraph) -> int:
-        return graph.counts[graph.schema.type_number(NODE)] * (self.config.graph2vec.depth + 1)
+def _occurrences(config: Config, graph: PreparedGraph) -> int:
+    return graph.counts[graph.schema.type_number(NODE)] * (config.graph2vec.depth + 1)
 
-    def resolve(self, graph: PreparedGraph) -> Config:
-        config, settings = self.config, self.config.graph2vec
+
+class Graph2Vec(ShallowMethod):
+    """doc2vec on the Weisfeiler-Lehman subgraphs of each graph in a collection."""
+
+    @property
+    def node_types(self) -> list[int]:
+        return [self.graph.schema.type_number(GRAPH)]
+
+    def row_owners(self) -> RowOwners:
+        """Graphs go by their content, so an id may be new, or stand for another graph."""
+        return []
+
+    @classmethod
+    def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
+        settings = config.graph2vec
         if not isinstance(config.data, CollectionSection):
             raise GahneError(
                 "graph2vec embeds whole graphs, so it needs a collection of them. Set data.source "
@@ -104,24 +117,25 @@ class Graph2Vec(Method):
             )
         passes = settings.passes
         if passes == "auto":
-            affordable = _AUTO_WORDS // self._occurrences(graph)
+            affordable = _AUTO_WORDS // _occurrences(config, graph)
             passes = min(max(affordable, _FEWEST_PASSES), _MOST_PASSES)
         return config.with_values(graph2vec={"passes": passes}, train={"epochs": passes})
 
-    def describe(self) -> str:
-        settings = self.config.graph2vec
+    @classmethod
+    def describe(cls, config: Config) -> str:
+        settings = config.graph2vec
         return f"graph2vec, subgraphs of up to {settings.depth} hop(s), {settings.passes} passes"
 
-    def _documents(self, graph: PreparedGraph, vocabulary: np.ndarray) -> Documents:
-        documents = Documents.of(graph, self.config.graph2vec.depth, vocabulary)
-        share = len(documents.words) / self._occurrences(graph)
+    def _documents(self, vocabulary: np.ndarray) -> Documents:
+        documents = Documents.of(self.graph, self.config.graph2vec.depth, vocabulary)
+        share = len(documents.words) / _occurrences(self.config, self.graph)
         say(f"The {len(vocabulary):,} subgraphs of the vocabulary cover {share:.1%} of those here.")
         return documents
 
-    def fit(self, graph: PreparedGraph, loop: Loop) -> Learned:
+    def fit(self, run: RunSteps) -> Tensors:
         settings, width = self.config.graph2vec, self.config.model.hidden
-        vocabulary = find_vocabulary(graph, settings.depth, settings.min_graphs)
-        documents = self._documents(graph, vocabulary)
+        vocabulary = find_vocabulary(self.graph, settings.depth, settings.min_graphs)
+        documents = self._documents(vocabulary)
         memory.require(8 * (len(vocabulary) + len(documents)) * width, "the vectors need")
         counts = np.bincount(documents.words)
         predictor, rng = _Predictor(counts, width), np.random.default_rng(self.config.train.seed)
@@ -129,8 +143,8 @@ class Graph2Vec(Method):
         steps = min(-(-len(documents.words) // _WORDS_IN_STEP), len(documents))
         shares = np.array_split(rng.permutation(len(documents)), steps)
 
-        def train(epoch: int, step: int, seed: int) -> None:
-            predictor.random.seed(seed)
+        def train(epoch: int, step: int) -> None:
+            predictor.random.seed(derived_seed(self.config.train.seed, epoch, step))
             graphs = predictor.random.permutation(shares[step])
             done = epoch + (step + np.arange(len(graphs)) / len(graphs)) / steps
             rates = np.interp(done / self.config.train.epochs, [0, 1], [_FIRST_RATE, _LAST_RATE])
@@ -138,14 +152,13 @@ class Graph2Vec(Method):
                 predictor.learn(vectors[number : number + 1], documents[number], [rate], False)
 
         subgraphs = torch.from_numpy(predictor.subgraphs)
-        loop.run({"graphs": torch.from_numpy(vectors), "subgraphs": subgraphs}, steps, train)
-        tensors = {"vocabulary": torch.from_numpy(vocabulary), "counts": torch.from_numpy(counts)}
-        return Learned(_place(documents, predictor), tensors | {"subgraphs": subgraphs})
+        run({"graphs": torch.from_numpy(vectors), "subgraphs": subgraphs}, steps, train)
+        arrays = {TABLE: _place(documents, predictor), "vocabulary": vocabulary, "counts": counts}
+        return {name: torch.from_numpy(a) for name, a in arrays.items()} | {"subgraphs": subgraphs}
 
-    def embed(self, learned: Learned, graph: PreparedGraph, match: Match) -> Vectors:
-        """Graphs go by their content, so an id may be new, or stand for another graph."""
-        saved = {name: tensor.numpy() for name, tensor in learned.tensors.items()}
-        documents = self._documents(graph, saved["vocabulary"])
+    def update(self, tensors: Tensors, rows: np.ndarray) -> np.ndarray:
+        saved = {name: tensor.numpy() for name, tensor in tensors.items()}
+        documents = self._documents(saved["vocabulary"])
         if not len(documents.words):
             raise GahneError(
                 "These graphs hold no subgraph that training saw. Check that the nodes' kinds are "

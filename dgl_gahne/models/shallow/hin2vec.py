@@ -126,5 +126,5 @@ class PathLearner:
 class Hin2Vec(WalkMethod):
     title = "HIN2Vec"
 
-    def learner(self, graph: PreparedGraph, corpus: Corpus) -> Learner:
-        return PathLearner(self.config, graph, corpus)
+    def learner(self, corpus: Corpus) -> Learner:
+        return PathLearner(self.config, self.graph, corpus)

@@ -1,74 +1,85 @@
-"""What a method without a network implements. `jobs/shallow.py` does the rest."""
+"""What a method without a network implements."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
 
 from dgl_gahne.config.schema import Config
-from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.models.shallow.loop import Loop
+from dgl_gahne.errors import GahneError, suggest
+from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.models.base import TABLE, Method, Model, ModelSpec, RowOwners, Tensors
+from dgl_gahne.models.shallow.edges import fill_unknown
 
-_METHODS = {
-    "deepwalk": "skip_gram.DeepWalk",
-    "node2vec": "skip_gram.Node2Vec",
-    "metapath2vec": "skip_gram.Metapath2Vec",
-    "hin2vec": "hin2vec.Hin2Vec",
-    "graph2vec": "graph2vec.Graph2Vec",
-}
-Vectors = dict[str, np.ndarray]  # [nodes, width] float32, by node type
-# For a node type: each node's row in the trained vectors, found by id, or -1 for a new node.
-Match = Callable[[str], np.ndarray]
+# (epoch, step) -> the step's mean loss, or None from a method that has none to tell.
+Step = Callable[[int, int], float | None]
+# Takes all tensors that steps change, the steps of an epoch and the step, and runs `train.epochs`
+# epochs. The tensors are saved, and restored in place. A step draws only from `derived_seed`.
+RunSteps = Callable[[Tensors, int, Step], object]
 
 
-@dataclass
-class Learned:
-    """The content of `model.safetensors`."""
+class ShallowMethod(Method, Model):
+    """Learns a table with a vector for each node, under an objective of its own, in one process.
 
-    vectors: Vectors  # of the training graph; only these types are exported
-    tensors: dict[str, Tensor] = field(default_factory=dict)  # what else `embed` needs
-    description: Any = None  # the same, as JSON
+    `train.epochs` is no part of a run's identity. So a method whose learning rate falls with time
+    sets it from other settings, in `resolve`.
+    """
 
+    def __init__(self, config: Config, graph: PreparedGraph, spec: ModelSpec | None = None) -> None:
+        self.config, self.graph, self.task = config, graph, None
+        self.spec = spec or ModelSpec.of(config, graph, graph.plan_inputs(borrow=False))
+        self.learned: Tensors = {}
 
-class Method(ABC):
-    def __init__(self, config: Config) -> None:
-        self.config = config  # resolved, except in `resolve`
+    @property
+    def node_types(self) -> list[int]:
+        """Those that get vectors."""
+        return list(range(len(self.graph.counts)))
 
     @abstractmethod
-    def resolve(self, graph: PreparedGraph) -> Config:
-        """Check the settings against the graph, and settle each `auto`.
+    def fit(self, run: RunSteps) -> Tensors:
+        """Train by one call of `run`. The result has TABLE: [the nodes of `node_types`, hidden].
 
-        `train.epochs` is then the number of epochs that the loop runs. It is no part of a run's
-        identity, so a method whose learning rate falls with time sets it from other settings.
+        It may have "visited", [nodes] of bool. The other nodes count as new on a changed graph.
         """
 
-    @abstractmethod
-    def describe(self) -> str:
-        """One line: the method and its settings."""
+    def update(self, tensors: Tensors, rows: np.ndarray) -> np.ndarray:
+        """The table for a changed graph, in which new nodes take the mean of their neighbours."""
+        known = rows >= 0
+        if "visited" in tensors:
+            known &= tensors["visited"].numpy()[rows]
+        if not known.any():
+            raise GahneError(
+                "No node of this graph was in training. Include the known neighbours of the new "
+                "nodes, under the ids that they had."
+            )
+        table = tensors[TABLE].numpy()[rows]
+        fill_unknown(self.graph, table, known)
+        return table
 
-    @abstractmethod
-    def fit(self, graph: PreparedGraph, loop: Loop) -> Learned:
-        """Set up the state, and call `loop.run` once."""
+    def tensors(self) -> Tensors:
+        return self.learned
 
-    @abstractmethod
-    def embed(self, learned: Learned, graph: PreparedGraph, match: Match) -> Vectors:
-        """Vectors for a graph with the same schema and other content."""
+    def row_owners(self) -> RowOwners:
+        return [(-1, t, np.arange(self.graph.counts[t])) for t in self.node_types]
 
+    def load(self, tensors: Tensors, rows: np.ndarray | None) -> None:
+        self.learned = dict(tensors)
+        if rows is not None:
+            self.learned[TABLE] = torch.from_numpy(self.update(tensors, rows))
 
-def method_of(config: Config) -> Method:
-    module, name = _METHODS[config.model.name].split(".")
-    method: Method = getattr(import_module(f"dgl_gahne.models.shallow.{module}"), name)(config)
-    return method
+    def embed(self, types: list[int], batch_size: int) -> NodeVectors:
+        names = [self.graph.schema.node_types[t] for t in self.node_types]
+        for name in sorted(set(self.config.export.types or ()) - set(names)):
+            raise GahneError(f"export.types: '{name}' has no vectors. {suggest(name, names)}")
+        nodes = self.graph.of_type(*self.node_types)
+        return NodeVectors(self.graph, nodes, self.learned[TABLE].numpy())
 
 
 def import_gensim() -> ModuleType:
-    """`gensim.models`. Call it in `resolve` too, so that a job fails before it claims a folder."""
+    """`gensim.models`. Call it in `resolve` too, so that a job fails before it takes a folder."""
     try:
         return import_module("gensim.models")
     except ImportError as error:

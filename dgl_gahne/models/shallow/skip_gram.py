@@ -53,11 +53,12 @@ class DeepWalk(WalkMethod):
 
     title = "DeepWalk"
 
-    def resolve(self, graph: PreparedGraph) -> Config:
+    @classmethod
+    def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
         import_gensim()
-        return super().resolve(graph)
+        return super().resolve(config, graph)
 
-    def learner(self, graph: PreparedGraph, corpus: Corpus) -> Learner:
+    def learner(self, corpus: Corpus) -> Learner:
         return SkipGram(self.config, corpus.visits())
 
 
@@ -72,8 +73,9 @@ class Metapath2Vec(DeepWalk):
 
     title = "metapath2vec"
 
-    def routes(self, graph: PreparedGraph) -> list[list[list[int]]]:
-        schema, paths = graph.schema, self.config.model.metapaths
+    @classmethod
+    def routes(cls, config: Config, graph: PreparedGraph) -> list[list[list[int]]]:
+        schema, paths = graph.schema, config.model.metapaths
         etypes: dict[tuple[str, str], list[int]] = {}
         for number in walkable_etypes(schema):
             etype = schema.etypes[number]
@@ -91,9 +93,10 @@ class Metapath2Vec(DeepWalk):
                     f"model.metapaths: [{', '.join(path)}] must lead back to the type that it "
                     "starts from, since a walk repeats it."
                 )
-            check_metapaths(schema, [each for each in paths if each[:1] == path[:1]], path[0])
+        check_metapaths(schema, paths, [path[0] for path in paths])
         return [[etypes[ends] for ends in pairwise(path)] for path in paths]
 
-    def describe(self) -> str:
-        paths = ", ".join("-".join(path) for path in self.config.model.metapaths)
-        return f"{super().describe()}, along {paths}"
+    @classmethod
+    def describe(cls, config: Config) -> str:
+        paths = ", ".join("-".join(path) for path in config.model.metapaths)
+        return f"{super().describe(config)}, along {paths}"

@@ -11,12 +11,12 @@ from torch import Tensor
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.models.base import TABLE, Tensors
 from dgl_gahne.models.shallow.corpus import Corpus
-from dgl_gahne.models.shallow.edges import merge_etypes, walkable_etypes
-from dgl_gahne.models.shallow.fill import fill_unknown
-from dgl_gahne.models.shallow.loop import Loop
-from dgl_gahne.models.shallow.method import Learned, Match, Method, Vectors
+from dgl_gahne.models.shallow.edges import fill_unknown, merge_etypes, walkable_etypes
+from dgl_gahne.models.shallow.method import RunSteps, ShallowMethod
 from dgl_gahne.models.shallow.walkers import Walks
+from dgl_gahne.ops.indices import derived_seed
 from dgl_gahne.runtime import memory
 from dgl_gahne.runtime.console import say
 
@@ -32,30 +32,29 @@ class Learner(Protocol):
         """`rates` are the learning rates at the first and the last walk. Returns any loss."""
 
 
-def _by_type(graph: PreparedGraph, table: np.ndarray) -> Vectors:
-    return dict(zip(graph.schema.node_types, np.split(table, graph.offsets[1:-1]), strict=True))
+class WalkMethod(ShallowMethod):
+    """Draws walks, and has a `Learner` turn them into vectors."""
 
-
-class WalkMethod(Method):
-    title: str
     biased = False  # whether walks.p and walks.q count
 
     @abstractmethod
-    def learner(self, graph: PreparedGraph, corpus: Corpus) -> Learner: ...
+    def learner(self, corpus: Corpus) -> Learner: ...
 
-    def routes(self, graph: PreparedGraph) -> list[list[list[int]]]:
+    @classmethod
+    def routes(cls, config: Config, graph: PreparedGraph) -> list[list[list[int]]]:
         """For each kind of walk, and each step of its cycle, the edge types that it may take."""
-        if self.config.model.metapaths:
-            name = self.config.model.name
+        if config.model.metapaths:
+            name = config.model.name
             raise GahneError(f"model.metapaths guide the walks of metapath2vec, not {name}.")
         return [[walkable_etypes(graph.schema)]]
 
-    def resolve(self, graph: PreparedGraph) -> Config:
-        walks, name = self.config.walks, self.config.model.name
-        if not self.biased and not walks.p == walks.q == 1:
+    @classmethod
+    def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
+        walks, name = config.walks, config.model.name
+        if not cls.biased and not walks.p == walks.q == 1:
             raise GahneError(f"walks.p and walks.q bias the walks of node2vec, not of {name}.")
         starts = 0
-        for first_etypes, *_ in self.routes(graph):
+        for first_etypes, *_ in cls.routes(config, graph):
             has_edges = np.zeros(graph.num_nodes, bool)
             for etype in first_etypes:
                 nodes = graph.of_type(graph.schema.etypes[etype].dst)
@@ -67,55 +66,42 @@ class WalkMethod(Method):
         if per_node == "auto":
             affordable = _AUTO_VISITS // (starts * walks.length)
             per_node = min(max(affordable, _FEWEST_WALKS), _MOST_WALKS)
-        return self.config.with_values(walks={"per_node": per_node}, train={"epochs": per_node})
+        return config.with_values(walks={"per_node": per_node}, train={"epochs": per_node})
 
-    def describe(self) -> str:
-        walks = self.config.walks
-        bias = f" (p = {walks.p:g}, q = {walks.q:g})" * self.biased
+    @classmethod
+    def describe(cls, config: Config) -> str:
+        walks = config.walks
+        bias = f" (p = {walks.p:g}, q = {walks.q:g})" * cls.biased
         return (
-            f"{self.title}{bias}, {walks.per_node} walks of {walks.length} from each node, "
+            f"{cls.title}{bias}, {walks.per_node} walks of {walks.length} from each node, "
             f"window {walks.window}, {walks.negatives} negatives"
         )
 
-    def corpus(self, graph: PreparedGraph) -> Corpus:
-        walks = self.config.walks
-        routes = [[merge_etypes(graph, etypes) for etypes in route] for route in self.routes(graph)]
+    def corpus(self) -> Corpus:
+        walks, graph = self.config.walks, self.graph
+        routes = [
+            [merge_etypes(graph, etypes) for etypes in route]
+            for route in self.routes(self.config, graph)
+        ]
         return Corpus(routes, walks.length, self.config.train.seed, walks.p, walks.q)
 
-    def fit(self, graph: PreparedGraph, loop: Loop) -> Learned:
+    def fit(self, run: RunSteps) -> Tensors:
+        graph, seed = self.graph, self.config.train.seed
         memory.require(8 * graph.num_nodes * self.config.model.hidden, "the vectors need")
-        corpus = self.corpus(graph)
-        learner = self.learner(graph, corpus)
+        corpus = self.corpus()
+        learner = self.learner(corpus)
         visited = np.zeros(graph.num_nodes + 1, bool)  # the last one takes the -1 of dead ends
         steps = self.config.train.epochs * corpus.steps
 
-        def train(epoch: int, step: int, seed: int) -> float | None:
+        def train(epoch: int, step: int) -> float | None:
             walks, done = corpus.walks(epoch, step), epoch * corpus.steps + step
             visited[walks.nodes] = True
             rates = np.interp([done, done + 1], [0, steps], [_FIRST_RATE, _LAST_RATE])
-            return learner.learn(walks, rates.tolist(), seed)
+            return learner.learn(walks, rates.tolist(), derived_seed(seed, epoch, step))
 
-        loop.run(learner.state | {"visited": torch.from_numpy(visited)}, corpus.steps, train)
+        run(learner.state | {"visited": torch.from_numpy(visited)}, corpus.steps, train)
         table, known = learner.state["vectors"].numpy(), visited[:-1]
         if missed := int((~known).sum()):
             say(f"No walk reached {missed:,} node(s). They take their neighbours' or type's mean.")
         fill_unknown(graph, table, known)
-        return Learned(_by_type(graph, table), {"visited": torch.from_numpy(known)})
-
-    def embed(self, learned: Learned, graph: PreparedGraph, match: Match) -> Vectors:
-        table = np.zeros((graph.num_nodes, self.config.model.hidden), np.float32)
-        known = np.zeros(graph.num_nodes, bool)
-        visited, trained_before = learned.tensors["visited"].numpy(), 0
-        for name in graph.schema.node_types:
-            rows = match(name)
-            nodes, rows = np.flatnonzero(rows >= 0) + graph.offset_of(name), rows[rows >= 0]
-            # A node that no walk reached counts as new: it may have gained neighbours since.
-            table[nodes], known[nodes] = learned.vectors[name][rows], visited[trained_before + rows]
-            trained_before += len(learned.vectors[name])
-        if not known.any():
-            raise GahneError(
-                "No node of this graph was in training. Include the known neighbours of the new "
-                "nodes, under the ids that they had."
-            )
-        fill_unknown(graph, table, known)
-        return _by_type(graph, table)
+        return {TABLE: learner.state["vectors"], "visited": torch.from_numpy(known)}

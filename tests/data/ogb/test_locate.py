@@ -23,7 +23,7 @@ from dataclasses import replace
 from pathlib import Path
 from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
-from dgl_gahne.data.ogb.catalogue import DATASETS
+from dgl_gahne.data.ogb.source import DATASETS
 
 url, root, scratch = sys.argv[1:]
 DATASETS["ogbn-mag"] = replace(DATASETS["ogbn-mag"], url=lambda: url)

@@ -118,7 +118,7 @@ def test_a_fault_in_a_glob_names_its_own_file(project):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("w.csv.gz", gzip.compress(CLEAN.encode() * 99)[:-12], "Cannot read .*w.csv.gz"),
+        ("w.csv.gz", gzip.compress(CLEAN.encode() * 99, mtime=0)[:-12], "Cannot read .*w.csv.gz"),
         ("w.parquet", CLEAN.encode(), "Cannot read .*w.parquet as Parquet"),
         ("w.npy", b"", "Cannot read .*w.npy"),
         ("w.xlsx", b"PK", "Save it as CSV or Parquet"),

@@ -8,18 +8,18 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from dgl_gahne.evaluation.score_names import HITS, LINK_SCORES
 from dgl_gahne.graph.data import HeldOutEdges
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.ops.indices import sample_rows, spans
 from dgl_gahne.runtime.ranks import World
+from dgl_gahne.tasks.score_names import HITS, LINK_SCORES
 
-_QUESTIONS_IN_TILE, _ANSWERS_IN_TILE = 512, 4096  # a tile of scores stays in the cache
+_QUERIES_IN_TILE, _ANSWERS_IN_TILE = 512, 4096  # a tile of scores stays in the cache
 _TIE = 1e-5  # equal vectors get unequal last digits in a matrix product
 
 
 def _count_rivals(queries: Tensor, right: Tensor, answers: Tensor, linked: Any) -> Tensor:
-    """[questions]: the answers that score above the right one, with ties as halves."""
+    """[queries]: the answers that score above the right one, with ties as halves."""
     # Scores are measured from the right one's, in units of the margin of a tie.
     margin = _TIE * (queries * right).abs().sum(dim=1, keepdim=True)
     queries = queries / margin.clamp_min(1e-12)
@@ -87,10 +87,12 @@ class LinkScorer:
             if (relation := schema.relation_of[etype.channel]) not in self._links.relations:
                 continue
             nodes, right = self._ends(edges, rows, index)
+            if not len(nodes):
+                continue
             asking, held_out = vectors[schema.node_types[etype.dst]], self._held_out_links(index)
             answers = torch.from_numpy(vectors[schema.node_types[etype.src]]).to(weights.device)
-            for start in range(0, len(nodes), _QUESTIONS_IN_TILE):
-                tile = slice(start, start + _QUESTIONS_IN_TILE)
+            for start in range(0, len(nodes), _QUERIES_IN_TILE):
+                tile = slice(start, start + _QUERIES_IN_TILE)
                 queries = torch.from_numpy(asking[nodes[tile]]).to(weights.device)
                 linked = self._linked(index, nodes[tile], held_out)
                 ahead = _count_rivals(

@@ -15,14 +15,15 @@ from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.graph.schema import EdgeType
-from dgl_gahne.inputs.learned import LearnedColumns
 from dgl_gahne.ops.indices import starts_of
-from dgl_gahne.ops.sparse import Entries, Renumbering, Sparse
+from dgl_gahne.ops.sparse import Entries, Sparse
 from dgl_gahne.sampling.batch import Batch, Filter, FirstHop, Inputs, Layout, Operators
-from dgl_gahne.sampling.branches import BaselineSampler, select, select_nodes
-from dgl_gahne.sampling.first_hop import ExactFirstHop, Features
-from dgl_gahne.sampling.metapaths import check_metapaths, metapath_graph
-from dgl_gahne.sampling.neighbours import InEdges, NeighbourSampler
+from dgl_gahne.sampling.metapaths import metapath_graph
+from dgl_gahne.sampling.neighbours import InEdges
+from dgl_gahne.sampling.operators import select, select_nodes
+from dgl_gahne.sampling.sampler import Sampler
+
+_Edges = list[tuple[EdgeType, InEdges]]
 
 
 @dataclass(kw_only=True)
@@ -45,10 +46,10 @@ def _row_in_each(graphs: int, nodes: int) -> Layout:
     return Layout([nodes] * graphs, Sparse.from_entries([entries], nodes))
 
 
-class MergedGraphSampler(BaselineSampler):
+class MergedGraphSampler(Sampler):
     """One graph, of all relations."""
 
-    learns_channels = False
+    channels = caches_first_hop = False
 
     def _with_self_loops(
         self, nodes: np.ndarray, etypes: Iterable[tuple[EdgeType, InEdges]], starts: Sequence[int]
@@ -59,10 +60,8 @@ class MergedGraphSampler(BaselineSampler):
             entries.append((rows, edges.sources + self.graph.offsets[etype.src], edges.weights))
         return Sparse.from_entries(entries, len(nodes))
 
-    def _into_graphs(
-        self, etypes: list[tuple[EdgeType, InEdges]]
-    ) -> list[list[tuple[EdgeType, InEdges]]]:
-        return [etypes]
+    def _into_graphs(self, edges: _Edges) -> list[_Edges]:
+        return [edges]
 
     def layer(self, nodes: np.ndarray, fanout: int | None) -> tuple[Layout, Operators]:
         typed = self.graph.by_type(nodes)
@@ -95,49 +94,39 @@ class MergedGraphSampler(BaselineSampler):
 
 
 class MetapathSampler(MergedGraphSampler):
-    """A graph for each meta-path, and for each a table of the labelled type's learned rows."""
+    """A graph for each meta-path, and for each a table of learned rows for the type at its ends."""
 
-    def __init__(
-        self,
-        graph: PreparedGraph,
-        plan: InputPlan,
-        fixed: Features | ExactFirstHop | None,
-        config: ModelConfig,
-        labelled: str,
-    ) -> None:
-        super().__init__(graph, plan, fixed, config, labelled)
-        paths = metapath_graph(graph, config.metapaths, labelled)
-        self.neighbours = NeighbourSampler(paths)
-        self.learned = LearnedColumns(paths, plan, whole=False)
-        self._renumber = Renumbering(max(graph.num_nodes, self.learned.rows))
-        self._labelled, self._paths = graph.schema.type_number(labelled), len(config.metapaths)
+    channels, whole = True, False
+
+    @classmethod
+    def sampled_graph(cls, graph: PreparedGraph, config: ModelConfig) -> PreparedGraph:
+        return metapath_graph(graph, config.metapaths)
 
     @classmethod
     def learned_rows(cls, graph: PreparedGraph, plan: InputPlan, config: ModelConfig) -> int:
-        if graph.labels is None:
-            return 0
-        check_metapaths(graph.schema, config.metapaths, graph.labels.node_type)
-        labelled = graph.schema.type_number(graph.labels.node_type)
-        return len(config.metapaths) * graph.counts[labelled] * plan.is_learned(labelled)
+        ends = [graph.schema.type_number(path[0]) for path in config.metapaths]
+        return sum(graph.counts[end] for end in ends if plan.is_learned(end))
 
-    def _into_graphs(
-        self, etypes: list[tuple[EdgeType, InEdges]]
-    ) -> list[list[tuple[EdgeType, InEdges]]]:
-        return [[etype] for etype in etypes]
+    def _into_graphs(self, edges: _Edges) -> list[_Edges]:
+        return [[of_path] for of_path in edges]
 
     def inputs(
         self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
     ) -> Inputs:
-        """Nodes of other types lie on no meta-path's end, and have zero rows."""
-        typed, inputs = self.graph.by_type(nodes), Inputs(_row_in_each(self._paths, len(nodes)))
-        own, before = typed[self._labelled], sum(map(len, typed[: self._labelled]))
-        after = len(nodes) - before - len(own)
-        if self.plan.is_learned(self._labelled):
-            columns = [self.learned.in_channel(path, own) for path in range(self._paths)]
-            groups = [group for found in columns for group in (None, found, None)]
-            rows = select(groups, [before, len(own), after] * self._paths)
+        """In a meta-path's rows, the nodes of other types than its ends' are zero."""
+        typed, paths = self.graph.by_type(nodes), self.neighbours.graph.schema.etypes
+        inputs, starts = Inputs(_row_in_each(len(paths), len(nodes))), starts_of([*map(len, typed)])
+        ends = [path.dst for path in paths]
+        if self.learned.rows:
+            columns = [
+                self.learned.in_channel(path, found) if node_type == end else None
+                for path, end in enumerate(ends)
+                for node_type, found in enumerate(typed)
+            ]
+            rows = select(columns, [*map(len, typed)] * len(paths))
             inputs.learned = Operators(Filter(rows), _nothing())
-        else:
-            features = functional.pad(self._features(self._labelled, own), (0, 0, before, after))
-            inputs.fixed = FirstHop([features] * self._paths, [])
+        if self.plan.has_fixed:
+            margins = {end: (0, 0, starts[end], len(nodes) - starts[end + 1]) for end in ends}
+            padded = {t: functional.pad(self._features(t, typed[t]), m) for t, m in margins.items()}
+            inputs.fixed = FirstHop([padded[end] for end in ends], [])
         return inputs

@@ -1,25 +1,25 @@
 """Settles which folder a job trains in, and which ranks write there."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from dgl_gahne.config.schema import Config
+from dgl_gahne.config.upgrades import nest
 from dgl_gahne.errors import GahneError
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.storage.export_folder import check_replaceable
-from dgl_gahne.storage.locks import exclusive
-from dgl_gahne.storage.run_folder import RunFolder, identity
+from dgl_gahne.storage.run_folder import Identity, RunFolder
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
+    """A job's settings and ranks, and its run's folder."""
+
     config: Config  # resolved
+    identity: Identity
     world: World
     run: RunFolder
-    host_writes: bool  # false on a host that shares the folder with the one that holds its lock
+    host_writes: bool = False  # once it holds the folder's lock; of hosts that share one, one does
 
     @property
     def writes(self) -> bool:
@@ -37,10 +37,10 @@ def require_agreement(world: World, description: dict[str, Any]) -> None:
             )
 
 
-def _choose_folder(config: Config, name: str, fingerprint: str, world: World) -> RunFolder:
+def _choose_folder(config: Config, name: str, wanted: Identity, world: World) -> RunFolder:
     """More epochs continue a run. Fewer than it has done are another run."""
-    run, epochs = RunFolder.of(config, name, fingerprint), config.train.epochs
-    done = max(world.gather(run.epochs_done()))
+    run = RunFolder(config.output) if config.output else RunFolder.by_default(name, wanted)
+    done, epochs = max(world.gather(run.epochs_done())), config.train.epochs
     if done <= epochs:
         return run
     if config.output is None:
@@ -51,16 +51,15 @@ def _choose_folder(config: Config, name: str, fingerprint: str, world: World) ->
     )
 
 
-@contextmanager
-def locked_job(config: Config, name: str, fingerprint: str, world: World) -> Iterator[Job]:
-    """Holds a folder that is empty or has this very run. The caller then calls `run.claim`."""
+def find_run(given: Config, config: Config, name: str, fingerprint: str, world: World) -> Job:
+    """The folder that is empty or has this very run, which keeps the settings it began with."""
+    wanted = Identity.of(given, config, fingerprint)
     shared = {"train.epochs": config.train.epochs, "export": config.export.model_dump()}
-    require_agreement(world, identity(config, fingerprint) | shared)
-    run = _choose_folder(config, name, fingerprint, world)
-    with exclusive(run.lock, run.path, world) as host_writes:
-        job = Job(config, world, run, host_writes)
-        if job.writes:
-            run.check_same_run(config, fingerprint)
-            check_replaceable(run.embeddings)
-        say(f"  output   {run.path}")
-        yield job
+    require_agreement(world, wanted.settings | shared)
+    run = _choose_folder(config, name, wanted, world)
+    found = world.gather(run.require_same_run(wanted))
+    identity = next((each for each in found if each.settings != wanted.settings), found[0])
+    if kept := {k: v for k, v in identity.settings.items() if v != wanted.settings[k]}:
+        listed = ", ".join(f"{key}={value}" for key, value in kept.items())
+        say(f"This run began with other defaults, and keeps them: {listed}")
+    return Job(config.with_values(**nest(kept)), identity, world, run)

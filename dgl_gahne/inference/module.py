@@ -1,0 +1,66 @@
+"""A run's network as a torch module, to fine-tune under a loss of the user's own."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from dgl_gahne.errors import GahneError
+from dgl_gahne.inference.layerwise import NetworkModel
+from dgl_gahne.runtime.devices import to_device
+
+
+class TrainedNetwork(nn.Module):
+    """The trained network, bound to a graph and to the inputs that it was trained with.
+
+    Attributes:
+        network: The layers.
+        head: The task's head. After classification it maps embeddings to the logits of `classes`.
+        rows: [rows, width], the learned rows of the nodes that have no features.
+    """
+
+    def __init__(self, model: NetworkModel) -> None:
+        super().__init__()
+        self.network, self.head, self.rows = (
+            model.network,
+            model.task.head,
+            nn.Parameter(model.table),
+        )
+        labels, self._task, self._sampler = model.graph.labels, model.task, model.sampler
+        self.classes = labels and labels.classes[: model.graph.trained_classes]
+        graph = model.graph
+        self._ids = cache(lambda node_type: pd.Index(graph.text_ids(node_type).to_pandas()))
+        self.eval()
+
+    def _numbers(self, name: str, ids: Iterable[str | int] | None) -> np.ndarray:
+        graph = self._sampler.graph
+        node_type = graph.schema.type_number(name)
+        if not self.network.embeds_all_types and node_type not in self._task.node_types:
+            raise GahneError(f"This network has trained no last layer for '{name}'.")
+        if ids is None:
+            return graph.of_type(node_type)
+        texts = list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))
+        found = self._ids(node_type).get_indexer(texts)
+        if (found < 0).any():
+            raise GahneError(f"No {name} has the id {texts[found.argmin()]!r}.")
+        return found + graph.offsets[node_type]
+
+    def forward(
+        self, nodes: Mapping[str, Iterable[str | int] | None], fanout: int | None = None
+    ) -> dict[str, Tensor]:
+        """For each type, [its ids, width]. In `eval` mode these are the exported embeddings.
+
+        Args:
+            nodes: For some node types, the ids to embed, or None for all.
+            fanout: The neighbours to sample in each relation and layer. None takes all.
+        """
+        numbers = {name: self._numbers(name, ids) for name, ids in nodes.items()}
+        seeds, order = np.unique(np.concatenate([*numbers.values()]), return_inverse=True)
+        batch = self._sampler.batch(seeds.astype(np.int32), [fanout] * self.network.config.layers)
+        used, device = batch.inputs.learned_rows, self.network.device
+        learned = None if used is None else self.rows[torch.from_numpy(used)].to(device)
+        rows = self._task.finish(self.network(to_device(batch, device), learned))[order]
+        return dict(zip(numbers, rows.split([*map(len, numbers.values())]), strict=True))

@@ -1,0 +1,108 @@
+"""What all models share: their record in the registry, and `model.safetensors`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from torch import Tensor
+
+from dgl_gahne.config.model import ModelConfig
+from dgl_gahne.config.schema import Config
+from dgl_gahne.config.upgrades import flatten, nest, upgraded
+from dgl_gahne.errors import GahneError
+from dgl_gahne.graph.input_plan import InputPlan
+from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.graph.schema import Schema
+from dgl_gahne.inputs.labels import KnownLabels
+from dgl_gahne.storage import migrations, tensor_file
+
+MODEL_FORMAT = 2
+TABLE = "learned_table"
+Tensors = dict[str, Tensor]
+# A part of the learned table: its channel (-1 for none), its node type and that type's nodes.
+RowOwners = Iterable[tuple[int, int, np.ndarray]]
+
+
+class Method:
+    """A record of the registry: all that a job knows about a model before there is one."""
+
+    title: ClassVar[str] = ""
+
+    @classmethod
+    def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
+        """Check the model's settings against the graph, and settle each of its own `auto`."""
+        return config
+
+    @classmethod
+    def describe(cls, config: Config) -> str:
+        """A line of the start-up summary, for a resolved config."""
+        return cls.title or cls.__name__
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that a model assumes about a graph. With its tensors, it is the model's file."""
+
+    config: ModelConfig
+    schema: Schema
+    fingerprint: str  # of the data that it was trained on
+    generated: bool
+    encoders: dict[str, Any]
+    plan: InputPlan
+    skip_widths: tuple[int, ...] = ()  # for each type, of the features that skip the layers
+    label_width: int = 0
+    known_labels: KnownLabels | None = None  # what the label inputs are computed from
+    task: Any = None  # the task's own description
+
+    @classmethod
+    def of(cls, config: Config, graph: PreparedGraph, plan: InputPlan) -> "ModelSpec":
+        trained_on = graph.schema, graph.fingerprint, graph.generated, graph.encoders
+        return cls(config.model, *trained_on, plan)
+
+
+class Model(ABC):
+    """A model on one graph, with or without a network."""
+
+    spec: ModelSpec
+    graph: PreparedGraph
+    task: Any  # a network's `Task`, or None for a method with an objective of its own
+
+    @abstractmethod
+    def tensors(self) -> Tensors:
+        """All that was learned. Under TABLE are the rows that belong to single nodes."""
+
+    @abstractmethod
+    def row_owners(self) -> RowOwners:
+        """The parts of that table, in order."""
+
+    @abstractmethod
+    def load(self, tensors: Tensors, rows: np.ndarray | None) -> None:
+        """Take trained tensors. On a changed graph, `rows` has each row's place in them, or -1."""
+
+    @abstractmethod
+    def embed(self, types: list[int], batch_size: int) -> NodeVectors:
+        """Every node of these types."""
+
+    def save(self, path: Path) -> None:
+        description = asdict(self.spec) | {"config": self.spec.config.model_dump()}
+        tensor_file.write(path, MODEL_FORMAT, self.tensors(), description)
+
+
+def read_model(path: Path, config: ModelConfig) -> tuple[ModelSpec, Tensors]:
+    """`config` is the run's, for a file of version 1 that has none of its own."""
+    if not path.exists():
+        raise GahneError(f"{path} does not exist. Train to the end first.")
+    tensors, saved, version = tensor_file.read(path, MODEL_FORMAT)
+    if version == 1:
+        tensors, saved = migrations.model_v1(tensors, saved)
+    settings = flatten({"model": saved.get("config") or config.model_dump()})
+    typed = {
+        "config": ModelConfig.model_validate(nest(upgraded(settings))["model"]),
+        "schema": Schema.from_json(saved["schema"]),
+        "plan": InputPlan.from_json(saved.get("plan", {"widths": [], "spaces": []})),
+        "known_labels": (known := saved.get("known_labels")) and KnownLabels(**known),
+    }
+    return ModelSpec(**saved | typed), tensors

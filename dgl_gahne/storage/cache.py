@@ -1,0 +1,72 @@
+"""The cache of downloads and prepared graphs, which jobs share and which may be read-only."""
+
+import errno
+import fcntl
+import os
+import shutil
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from filelock import FileLock
+
+from dgl_gahne.errors import GahneError
+from dgl_gahne.storage.files import remove
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK)
+
+
+@contextmanager
+def locked(lock: Path) -> Iterator[None]:
+    """One process at a time builds in the lock's folder. If none can, all may read it at once."""
+    folder = lock.parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock) if is_writable(folder) else nullcontext():
+            yield
+    except OSError as error:
+        if is_writable(folder) or error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
+            raise
+        raise GahneError(
+            f"This job needs to add to the cache, and cannot write {folder}: {error.strerror}. "
+            "Point data.cache to a folder that it can write."
+        ) from error
+
+
+def hold(folder: Path, owner: object) -> None:
+    """Keep `remove_unless_held` off a folder for as long as `owner` lives."""
+    if is_writable(folder):
+        descriptor = os.open(folder / "held", os.O_RDWR | os.O_CREAT, 0o666)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        weakref.finalize(owner, os.close, descriptor)
+
+
+def remove_unless_held(folder: Path) -> None:
+    with (folder / "held").open("a") as marker:
+        try:
+            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+    # Renamed first, so that a kill cannot leave half a folder under the good name.
+    remove(folder.rename(folder.with_name(f".{folder.name}.removed")))
+
+
+def require_space(folder: Path, size: int, purpose: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise GahneError(
+            f"{folder} has {free / 1e9:.1f} GB free, and {size / 1e9:.1f} GB are needed for "
+            f"{purpose}. Free some space, or point data.cache to a larger disk."
+        )
+
+
+def cache_folder(configured: Path | None) -> Path:
+    """Where downloads and prepared graphs are kept."""
+    if configured is not None:
+        return configured
+    if "GAHNE_CACHE" in os.environ:
+        return Path(os.environ["GAHNE_CACHE"]).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "dgl-gahne"

@@ -1,0 +1,137 @@
+"""Trains a network on its task: the step, the validation, and which weights are kept."""
+
+import copy
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from dgl_gahne.inference.layerwise import Inference, NetworkModel
+from dgl_gahne.nn.aggregators import Attention
+from dgl_gahne.ops.indices import derived_seed
+from dgl_gahne.storage.tensor_file import restore
+from dgl_gahne.tasks.base import Scores
+from dgl_gahne.training.checkpoint import TrainingState
+from dgl_gahne.training.loader import Loader, TrainingBatch
+from dgl_gahne.training.loop import Loop
+from dgl_gahne.training.optimizer import Optimizer, TouchedRows, WeightAverage
+
+
+class _Loss(nn.Module):
+    """This rank's share of the mean loss over all ranks, for each part of the embedding."""
+
+    def __init__(self, model: NetworkModel, bfloat16: bool) -> None:
+        super().__init__()
+        self.module, self._model, self._bfloat16 = model.module, model, bfloat16
+
+    def forward(self, batch: TrainingBatch, learned: Tensor | None) -> Tensor:
+        network, task, losses = self._model.network, self._model.task, []
+        device_type = "cuda" if network.device.type == "cuda" else "cpu"
+        with torch.autocast(device_type, torch.bfloat16, enabled=self._bfloat16):
+            for part in network.parts(network.last_state(batch.graph, learned), batch.graph.skip):
+                part = part if batch.seeds is None else part.index_select(0, batch.seeds)
+                losses.append(task.loss(task.finish(part), batch.values))
+        return torch.stack(losses) / batch.total
+
+
+class Step:
+    """One optimisation step on all ranks. It reads nothing back, so no host waits for a GPU."""
+
+    def __init__(self, model: NetworkModel, optimizer: Optimizer, bfloat16: bool) -> None:
+        self._module, self._optimizer, self._world = model.module, optimizer, model.task.world
+        self._replica = self._world.replicate(_Loss(model, bfloat16))
+
+    def backward(self, batch: TrainingBatch) -> tuple[Tensor, TouchedRows | None]:
+        """Leave the gradients of the mean loss over all ranks; return this rank's share of it."""
+        if not self._module.training:
+            self._module.train()
+        rows = batch.graph.inputs.learned_rows
+        touched = None if rows is None else self._optimizer.check_out(rows)
+        losses = self._replica(batch, touched and touched.values)
+        (losses.sum() * self._world.size).backward()  # the ranks' gradients are averaged
+        return losses.detach().mean(), touched
+
+    def __call__(self, batch: TrainingBatch) -> Tensor:
+        loss, touched = self.backward(batch)
+        self._optimizer.step(touched)
+        return loss
+
+
+class Trainer:
+    """Holds all that training adds to a model. Its settings and ranks are the task's."""
+
+    def __init__(self, model: NetworkModel) -> None:
+        self._model, self._task, self._weights = model, model.task, model.tensors()
+        config, world = model.task.config, model.task.world
+        self._loader = Loader(model)
+        self._batches: Iterator[TrainingBatch] | None = None
+        for module in model.network.modules():
+            if isinstance(module, Attention):
+                module.sum_over_ranks = world.differentiable_sum
+                module.momentum = max(0.05, 1 / model.task.steps)
+        self._optimizer = Optimizer(model, config.train.lr, float(config.train.weight_decay))
+        self._step = Step(model, self._optimizer, self._loader.bfloat16)
+        if world.size > 2:
+            # DDP reorders its buffer after its first step, which changes the rounding of a sum of
+            # three or more. With that step spent here, a resumed run rounds as an unbroken one.
+            before = copy.deepcopy(model.module.state_dict())
+            self._step.backward(self._loader.batch(model.task.epoch(0)(0)))
+            model.module.zero_grad()
+            model.module.load_state_dict(before)
+        nodes = model.task.validation_nodes()
+        self._inference = Inference(model, nodes, config.export.batch_size) if len(nodes) else None
+        keeps_best = config.train.patience is not None and len(nodes) > 0
+        self._best = {n: t.to("cpu", copy=True) for n, t in self._weights.items() if keeps_best}
+        self._average = WeightAverage(self._weights, int(config.train.average_epochs))
+
+    def fit(self, loop: Loop) -> None:
+        """Train to the end, and leave the model with the weights to keep."""
+        parts = {
+            "model": self._weights,
+            "best": self._best,
+            "average": self._average.tensors,
+            "adam": self._optimizer.tensors(),
+        }
+        tensors = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
+        try:
+            loop.run(tensors, self._task.steps, self._train, self._validate)
+        finally:
+            self._batches = None  # ends any thread that builds them
+        if self._best:
+            restore(self._weights, self._best)
+        else:
+            self._average.swap()
+            loop.state.best_epoch = loop.state.epoch
+
+    def _train(self, epoch: int, step: int) -> Tensor:
+        if self._batches is None or step == 0:
+            self._batches = self._loader.epoch(epoch, step)
+        batch, world = next(self._batches), self._task.world
+        # `torch.manual_seed` visits every kind of device, which costs more than a small step.
+        seed = derived_seed(self._task.config.train.seed, epoch, step, world.rank, 1)
+        torch.default_generator.manual_seed(seed)
+        if world.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        return self._step(batch)
+
+    def _rank(self, scores: Scores) -> tuple[float, float]:
+        return self._task.merit(scores), -scores.get("loss", 0)
+
+    def _validate(self, state: TrainingState) -> str:
+        """The best epoch has the highest merit, and among equals the lowest loss. A lower loss
+        alone also renews the patience.
+        """
+        self._average.update(state.epoch)
+        if self._inference is None:
+            return ""
+        *earlier, valid = (record["valid"] for record in state.history)
+        with self._average.in_the_model():
+            scores = self._task.scores(self._inference.run(), "valid", final=False)
+            valid |= self._task.world.gather(scores)[0]  # hosts may round differently
+            if not earlier or self._rank(valid) > self._rank(earlier[state.best_epoch - 1]):
+                state.best_epoch = state.epoch
+                restore(self._best, self._weights)
+        lowest_loss = "loss" in valid and all(valid["loss"] < s["loss"] for s in earlier)
+        improved = lowest_loss or state.best_epoch == state.epoch
+        state.stale_epochs = 0 if improved else state.stale_epochs + 1
+        return f"  {self._task.summarise(valid)}"
