@@ -4,7 +4,7 @@ PYTHON ?= $(shell for candidate in python3 python3.12 python3.11; do \
 	$$candidate -c '$(SUPPORTED)' 2>/dev/null && echo $$candidate && break; done)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test quick lint
 
 setup: .venv/installed
 
@@ -19,6 +19,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest
+
+quick: setup
+	$(BIN)/pytest -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support.jobs import ROOT, finish, free_port, metrics, start, write_project
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

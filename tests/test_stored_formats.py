@@ -1,13 +1,15 @@
 """Runs that earlier releases stored must open, whole. The folders in stored/ never change.
 
 Each holds generated tables, and runs of every kind that the release of its format trained on them.
-Their configs name the tables by a relative path, and an output folder that does not exist.
+Their configs name the tables by a relative path.
 """
 
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 import dgl_gahne
 from tests.support.jobs import assert_same_vectors, metrics, train_here, vectors
@@ -37,6 +39,7 @@ def test_its_model_gives_the_stored_embeddings(run, tmp_path):
     assert_same_vectors(tmp_path / "out", run.path / "embeddings", 1e-4)
 
 
+@pytest.mark.slow
 def test_its_nodes_are_matched_by_id(run, tmp_path):
     for table in run.config.data.root.iterdir():  # the same graph from other bytes
         table.write_text(table.read_text() + "\n")
@@ -46,8 +49,25 @@ def test_its_nodes_are_matched_by_id(run, tmp_path):
         assert_same_vectors(tmp_path / "out", run.path / "embeddings", 1e-4)
 
 
+@pytest.mark.slow
 def test_its_training_continues(run, capsys):
     before = run.metrics["history"]
     train_here(run.path / "config.yaml", run.path, f"train.epochs={len(before) + 1}")
     assert f"Resuming after {len(before)} epoch(s)" in capsys.readouterr().out
     assert metrics(run.path)["history"][: len(before)] == before
+
+
+def test_the_state_dict_of_a_released_module_gives_its_vectors():
+    paper, state = torch.arange(6), load_file(STORED / "format-1" / "module.safetensors")
+    edges = {
+        ("author", "writes", "paper"): (paper % 2, paper),
+        ("author", "at", "place"): (paper[:2], paper[:2]),
+    }
+    graph, expected = (
+        dgl_gahne.prepare_graph(dgl_gahne.dgl.heterograph(edges)),
+        state.pop("expected"),
+    )
+    model = dgl_gahne.GAHNE(graph, {"paper": 2}, hidden=3).eval()
+    model.load_state_dict(state)
+    found = model(graph, {"paper": torch.arange(12.0).view(6, 2)})
+    torch.testing.assert_close(torch.cat(list(found.values())), expected)

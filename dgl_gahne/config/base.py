@@ -14,6 +14,8 @@ class Section(BaseModel):
 
 
 class DataSection(Section):
+    """What every data source takes."""
+
     root: Path | None = Field(
         None,
         description="Folder of the data files: relative to the config file, or to the working "

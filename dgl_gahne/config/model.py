@@ -11,6 +11,8 @@ AggregatorName = Literal["gated", "attention", "pooling", "mean"]
 
 
 class ModelConfig(Section):
+    """The `model` section."""
+
     name: Annotated[str, AfterValidator(MODELS.check)] = Field(
         "gahne",
         description=f"GAHNE, a baseline network, a random-walk method or graph2vec: {MODELS}.",
@@ -52,7 +54,7 @@ class ModelConfig(Section):
     metapaths: list[list[str]] = Field(
         [],
         description="For `han` and `metapath2vec`: paths of node types that end where they start, "
-        "such as `[author, paper, author]`. For `han` that is the labelled type.",
+        "such as `[author, paper, author]`. For `han` that is a type that the task trains.",
     )
 
     @model_validator(mode="after")
@@ -63,6 +65,8 @@ class ModelConfig(Section):
 
 
 class WalksConfig(Section):
+    """The `walks` section, for the random-walk methods."""
+
     per_node: Literal["auto"] | PositiveInt = Field(
         "auto",
         description="Walks from each node. `auto` is 40, and falls to 5 on large graphs.",
@@ -90,6 +94,8 @@ class WalksConfig(Section):
 
 
 class Graph2VecConfig(Section):
+    """The `graph2vec` section."""
+
     depth: int = Field(3, ge=0, le=16, description="The most hops that a subgraph spans.")
     min_graphs: PositiveInt = Field(
         2, description="A subgraph that fewer graphs hold is left out of the vocabulary."

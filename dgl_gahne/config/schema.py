@@ -26,6 +26,8 @@ Fanout = Annotated[
 
 
 class SamplingConfig(Section):
+    """The `sampling` section: what a batch holds."""
+
     fanout: Literal["auto"] | Fanout | list[Fanout] = Field(
         "auto",
         description="Neighbours sampled for each relation: a number, `all`, or a list with one "
@@ -47,6 +49,8 @@ class SamplingConfig(Section):
 
 
 class TrainConfig(Section):
+    """The `train` section: the optimizer, the schedule and the hardware."""
+
     epochs: int = Field(200, ge=1, description="The most epochs. Raise it to continue a run.")
     patience: PositiveInt | None = Field(
         30,
@@ -94,6 +98,8 @@ MOST_HELD_OUT = 10_000
 
 
 class LinkConfig(Section):
+    """The `link` section, for link training."""
+
     relations: list[str] | None = Field(
         None,
         min_length=1,
@@ -118,6 +124,8 @@ class LinkConfig(Section):
 
 
 class ExportConfig(Section):
+    """The `export` section: which files a run leaves."""
+
     types: list[str] | None = Field(
         None, min_length=1, description="Node types to export. Default: all."
     )
@@ -131,6 +139,8 @@ class ExportConfig(Section):
 
 
 class Config(Section):
+    """All settings of a job."""
+
     data: DataConfig = Field(discriminator="source", description="Where the graph comes from.")
     task: Annotated[str, AfterValidator(lambda n: n if n == "auto" else TASKS.check(n))] = Field(
         "auto",

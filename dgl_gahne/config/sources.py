@@ -9,6 +9,8 @@ from dgl_gahne.config.tables import FILE, Download, LabelTable, Split, TableFile
 
 
 class OgbData(DataSection):
+    """A data set of the Open Graph Benchmark."""
+
     source: Literal["ogb"] = Field(description="Read a data set of the Open Graph Benchmark.")
     name: Literal["ogbn-mag", "mag240m", "ogbl-biokg"] = Field(
         "ogbn-mag", description="Which data set."
@@ -16,6 +18,8 @@ class OgbData(DataSection):
 
 
 class SyntheticData(DataSection):
+    """A generated graph in the shape of ogbn-mag."""
+
     source: Literal["synthetic"] = Field(description="Generate a graph shaped like ogbn-mag.")
     scale: float = Field(0.01, gt=0, le=20, description="Size as a share of ogbn-mag's.")
     classes: int | None = Field(
@@ -28,6 +32,8 @@ class SyntheticData(DataSection):
 
 
 class MemoryData(DataSection):
+    """The record of a graph that came as a Python object."""
+
     source: Literal["memory"] = Field(
         description="Set by the Python API when it is given a DGL graph."
     )
@@ -37,6 +43,8 @@ _GRAPH_COLUMN = "The column of graph ids."
 
 
 class GraphEdges(TableFile):
+    """The table of the edges of all graphs in a collection."""
+
     file: str = Field(min_length=1, description=FILE)
     graph: str = Field(description=_GRAPH_COLUMN)
     src: str = Field(description="A column of node ids, which count within their graph.")
@@ -44,6 +52,8 @@ class GraphEdges(TableFile):
 
 
 class GraphNodes(TableFile):
+    """The table of the nodes of all graphs in a collection."""
+
     file: str = Field(min_length=1, description=FILE)
     graph: str = Field(description=_GRAPH_COLUMN)
     id: str = Field(description="The column of node ids.")
@@ -51,16 +61,22 @@ class GraphNodes(TableFile):
 
 
 class GraphLabels(LabelTable):
+    """The table of the graphs' classes."""
+
     type: Literal["graph"] = Field("graph", description="Labels are always those of graphs.")
     id: str = Field(description=_GRAPH_COLUMN)
 
 
 class CollectionSection(DataSection):
+    """What both sources of a collection take."""
+
     split: Split = Field(Split.model_validate({}), description="How labelled graphs are divided.")
     download: list[Download] = Field([], description="Files to fetch when `root` is not set.")
 
 
 class CollectionData(CollectionSection):
+    """A collection of graphs in the user's tables."""
+
     source: Literal["collection"] = Field(
         description="Read many graphs from tables. `split` and `download` are as for tables."
     )
@@ -74,6 +90,8 @@ class CollectionData(CollectionSection):
 
 
 class TuData(CollectionSection):
+    """A collection of graphs in the TU format."""
+
     source: Literal["tu"] = Field(
         description="Read many graphs in the TU format. `split` and `download` are as for tables."
     )

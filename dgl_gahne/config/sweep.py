@@ -33,6 +33,8 @@ class Layer(Section):
 
 
 class Dataset(Layer):
+    """A base config, with settings and a grid of its own."""
+
     config: Path = Field(description="The base config, relative to the sweep file.")
 
     @model_validator(mode="before")
@@ -42,10 +44,14 @@ class Dataset(Layer):
 
 
 class Variant(Layer):
+    """A column of the results."""
+
     datasets: dict[str, Layer] = Field({}, description="Settings and grids for one data set.")
 
 
 class Sweep(Section):
+    """The keys of a sweep file."""
+
     datasets: dict[str, Dataset] = Field(min_length=1, description="Base configs, by name.")
     variants: dict[str, Variant] = Field(
         {"default": Variant.model_validate({})}, min_length=1, description="The table's columns."
@@ -108,6 +114,8 @@ def _with_whole_paths(error: ValidationError) -> ValidationError:
 
 @dataclass(frozen=True)
 class SweepFile:
+    """A sweep, with where it came from."""
+
     path: Path
     sweep: Sweep
     run_overrides: list[str]  # from the command line

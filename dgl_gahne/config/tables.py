@@ -134,12 +134,16 @@ class NodeTable(TableFile):
 
 
 class EdgeEnd(Section):
+    """The column that names one end of a relation's edges."""
+
     type: str = Field(min_length=1, description="The node type.")
     column: str = Field(description="The column of ids. An empty cell makes no edge.")
     list_separator: str | None = Field(None, min_length=1, description=_LIST_SEPARATOR)
 
 
 class EdgeTable(TableFile):
+    """A table with a row for each edge of a relation."""
+
     name: str = Field(
         min_length=1,
         description="The relation. Entries with the same name and types add to one relation.",
@@ -151,6 +155,8 @@ class EdgeTable(TableFile):
 
 
 class LabelTable(TableFile):
+    """A table of one node type's labels."""
+
     file: str = Field(min_length=1, description=FILE)
     type: str = Field(min_length=1, description="The labelled node type.")
     id: str | None = Field(
@@ -243,6 +249,8 @@ class Split(Section):
 
 
 class Download(Section):
+    """A file to fetch and check."""
+
     url: str = Field(
         pattern=r"^https?://[^/]+/", description="The file keeps the last part as its name."
     )
@@ -253,6 +261,8 @@ class Download(Section):
 
 
 class TablesData(DataSection):
+    """A graph in the user's own tables."""
+
     source: Literal["tables"] = Field("tables", description="Read the graph from your own files.")
     nodes: dict[str, NodeTable] = Field(
         {}, description="Node tables by type. A type that only edges name needs no entry."

@@ -17,7 +17,7 @@ RENAMED: dict[str, str] = {}
 def flatten(settings: Mapping[str, Any]) -> Flat:
     flat: Flat = {}
     for name, value in settings.items():
-        section = value if isinstance(value, dict) else {"": value}
+        section = value if isinstance(value, dict) and "." not in name else {"": value}
         flat |= {f"{name}.{key}".rstrip("."): setting for key, setting in section.items()}
     return flat
 

@@ -143,9 +143,8 @@ def _write_pairs(folder: Path, graph: PreparedGraph, predicted: tuple[int, ...])
 def _open(folder: Path, graph: PreparedGraph, predicted: tuple[int, ...]) -> PreparedGraph:
     held_out = graph.held_out or open_held_out(folder, dict.fromkeys(_SPLITS, False))
     pairs = (files.map_array(folder / f"{name}.npy") for name in ("places", "pair_starts"))
-    return replace(
-        _open_graph(folder, graph), links=Links(predicted, held_out, *pairs), whole=graph
-    )
+    links = Links(predicted, held_out, *pairs)
+    return replace(_open_graph(folder, graph), links=links, whole=graph)
 
 
 def hold_out_links(graph: PreparedGraph, config: LinkConfig) -> PreparedGraph:

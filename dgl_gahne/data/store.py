@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from dgl_gahne.data.csc import open_etype, write_etype
 from dgl_gahne.data.spaces import write_space
@@ -145,7 +146,7 @@ def write_store(folder: Path, data: GraphData, directed: Collection[str]) -> Non
 
 def open_store(folder: Path, fingerprint: str) -> PreparedGraph:
     described = files.read_json(folder / "graph.json")
-    schema = Schema.from_json(described["schema"])
+    schema = TypeAdapter(Schema).validate_python(described["schema"])
     labels, target = None, described["labels"]
     if target:
         values, split = (files.map_array(folder / name) for name in ("labels.npy", "split.npy"))

@@ -18,6 +18,8 @@ _MOST_NODES = 50_000  # the neighbour search is quadratic
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The ids and classes of one split, to score embeddings by."""
+
     split: str
     nodes_in_split: int  # more than there are ids, if these are a sample
     ids: pa.Array
@@ -67,8 +69,5 @@ class HeldOut:
         nodes = np.flatnonzero(labels.split == SPLITS.index(split))
         classes = np.array(labels.classes, object)
         names = [classes[value] for value in labels.values[nodes]]
-        return cls._of(
-            split,
-            graph.ids(graph.schema.type_number(labels.node_type), nodes),
-            [list(own) for own in names] if labels.multi_label else names,
-        )
+        ids = graph.ids(graph.schema.type_number(labels.node_type), nodes)
+        return cls._of(split, ids, list(map(list, names)) if labels.multi_label else names)

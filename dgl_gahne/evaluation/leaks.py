@@ -26,6 +26,8 @@ _RANGE = (0.01, 0.99)  # quantiles, so that a few strays do not stretch it
 
 @dataclass(frozen=True)
 class Leak:
+    """An input that gives some classes away."""
+
     kind: str  # "feature" or "relation"
     name: str
     classes: list[str | int]  # those that it gives away

@@ -22,6 +22,8 @@ _MOST_DISTANCES_FOR_RESTARTS = 100_000  # nodes times clusters
 
 
 class Spread(NamedTuple):
+    """A score over repeats."""
+
     mean: float
     deviation: float  # of a sample, and 0 for one value
 

@@ -43,9 +43,7 @@ class Labels:
     # Single-label: [count] positions in `classes`, -1 without a label.
     # Multi-label: [count, classes] of bool, all False without a label.
     values: np.ndarray
-    split: (
-        np.ndarray
-    )  # [count] int8: TRAIN, VALID, TEST, or NO_SPLIT; a node in a split has a label
+    split: np.ndarray  # [count] int8: TRAIN, VALID, TEST, or NO_SPLIT, as every unlabelled node
 
     @property
     def multi_label(self) -> bool:
@@ -70,6 +68,8 @@ class HeldOutEdges:
 
 @dataclass
 class GraphData:
+    """What a data source returns: nodes by type, relations and any labels."""
+
     nodes: dict[str, NodeSet]
     relations: list[Relation]
     labels: Labels | None

@@ -6,7 +6,6 @@ without features borrows spaces, as the mean over its neighbours, or has learned
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.schema import Schema
@@ -84,8 +83,3 @@ class InputPlan:
 
     def width(self, spaces: Sequence[int]) -> int:
         return sum(self.widths[space] for space in spaces)
-
-    @classmethod
-    def from_json(cls, value: dict[str, Any]) -> "InputPlan":
-        spaces = tuple(map(tuple, value["spaces"]))
-        return cls(tuple(value["widths"]), spaces, tuple(value.get("also_learned", ())))

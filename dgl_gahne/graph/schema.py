@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from dgl_gahne.errors import GahneError, suggest
 
@@ -118,7 +118,3 @@ class Schema:
             names = ", ".join(f"'{self.channels[t]}'" for t in found)
             raise GahneError(f"model.channel: '{name}' fits several channels. Choose from {names}.")
         return found[0]
-
-    @classmethod
-    def from_json(cls, value: dict[str, Any]) -> "Schema":
-        return cls(tuple(value["node_types"]), tuple(Channel(**c) for c in value["channels"]))

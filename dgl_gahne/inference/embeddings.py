@@ -26,11 +26,15 @@ NodeId = str | int
 
 
 class Neighbor(NamedTuple):
+    """A node that is similar to another."""
+
     id: NodeId
     similarity: float  # the cosine
 
 
 class Link(NamedTuple):
+    """The other end of a likely missing link."""
+
     relation: str
     node_type: str
     id: NodeId

@@ -55,7 +55,7 @@ class NetworkModel(Model):
         restore(self.module.state_dict(), tensors)
         self.table = place(table, self.network.device)
 
-    def embed(self, types: list[int], batch_size: int) -> NodeVectors:
+    def embed(self, types: Sequence[int], batch_size: int) -> NodeVectors:
         return Inference(self, self.graph.of_type(*types), batch_size).run(once=True)
 
 

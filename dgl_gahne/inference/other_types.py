@@ -1,5 +1,6 @@
 """Embeddings for the types that a network does not embed: means over the nearest trained nodes."""
 
+from collections.abc import Sequence
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -14,7 +15,7 @@ from dgl_gahne.sampling.metapaths import by_priority, path_ends
 class NearestMeans:
     """A node takes the mean over the trained nodes at the end of one shortest path of types."""
 
-    def __init__(self, graph: PreparedGraph, trained: list[int]) -> None:
+    def __init__(self, graph: PreparedGraph, trained: Sequence[int]) -> None:
         self._graph, self._routes = graph, {node_type: [node_type] for node_type in trained}
         starts = starts_of([graph.counts[node_type] for node_type in trained])
         self._starts = dict(zip(trained, starts, strict=False))

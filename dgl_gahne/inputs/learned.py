@@ -16,6 +16,8 @@ _WHOLE_GRAPH = -1
 
 
 class LearnedColumns:
+    """The row of the learned table that each node has in each branch."""
+
     def __init__(
         self, graph: PreparedGraph, plan: InputPlan, channels: bool = True, whole: bool = True
     ) -> None:

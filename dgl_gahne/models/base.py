@@ -1,12 +1,13 @@
 """What all models share: their record in the registry, and `model.safetensors`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+from pydantic import TypeAdapter
 from torch import Tensor
 
 from dgl_gahne.config.model import ModelConfig
@@ -83,7 +84,7 @@ class Model(ABC):
         """Take trained tensors. On a changed graph, `rows` has each row's place in them, or -1."""
 
     @abstractmethod
-    def embed(self, types: list[int], batch_size: int) -> NodeVectors:
+    def embed(self, types: Sequence[int], batch_size: int) -> NodeVectors:
         """Every node of these types."""
 
     def save(self, path: Path) -> None:
@@ -98,11 +99,7 @@ def read_model(path: Path, config: ModelConfig) -> tuple[ModelSpec, Tensors]:
     tensors, saved, version = tensor_file.read(path, MODEL_FORMAT)
     if version == 1:
         tensors, saved = migrations.model_v1(tensors, saved)
-    settings = flatten({"model": saved.get("config") or config.model_dump()})
-    typed = {
-        "config": ModelConfig.model_validate(nest(upgraded(settings))["model"]),
-        "schema": Schema.from_json(saved["schema"]),
-        "plan": InputPlan.from_json(saved.get("plan", {"widths": [], "spaces": []})),
-        "known_labels": (known := saved.get("known_labels")) and KnownLabels(**known),
-    }
-    return ModelSpec(**saved | typed), tensors
+    settings = upgraded(flatten({"model": saved.get("config") or config.model_dump()}))
+    return TypeAdapter(ModelSpec).validate_python(
+        saved | {"config": nest(settings)["model"]}
+    ), tensors

@@ -164,9 +164,10 @@ class Gahne(_TwoBranches):
     def zero_unreached(self, sampler: Sampler, seeds: np.ndarray) -> None:
         fields = sampler.receptive_field(seeds, self.depth - 1)
         for layer, nodes in zip(range(1, self.depth), fields, strict=False):
-            thetas = self.conv(layer).channel_weights
-            for theta, reached in zip(thetas, sampler.channels_of(nodes), strict=True):
-                theta *= reached
+            weight, reached = self.conv(layer).weight, torch.tensor(sampler.channels_of(nodes))
+            mask = reached.repeat_interleave(self.config.hidden)[:, None].to(weight)
+            # The attention's mean over all nodes would still give them a gradient.
+            weight.mul_(mask).register_hook(mask.mul)
 
 
 class WholeTwice(_TwoBranches):

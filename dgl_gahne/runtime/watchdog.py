@@ -6,7 +6,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import NoReturn
 
 import psutil
@@ -51,22 +50,18 @@ def watched() -> Iterator[None]:
         done.set()
 
 
-@dataclass
-class StopRequest:
-    made: bool = False
-
-
 @contextmanager
-def stop_requests() -> Iterator[StopRequest]:
-    request = StopRequest()
+def stop_requests() -> Iterator[threading.Event]:
+    """Turns SIGTERM and Ctrl-C into a request that the loop answers between two steps."""
+    request = threading.Event()
     if threading.current_thread() is not threading.main_thread():  # only it may handle signals
         yield request
         return
 
     def note(number: int, frame: object) -> None:
-        if request.made and number == signal.SIGINT:
+        if request.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait
-        request.made = True
+        request.set()
 
     before = {number: signal.signal(number, note) for number in (signal.SIGTERM, signal.SIGINT)}
     try:

@@ -61,6 +61,8 @@ def heterograph(graph: PreparedGraph) -> Any:
 
 
 class NeighbourSampler:
+    """Picks edges for each edge type. A fan-out of None takes all."""
+
     def __init__(self, graph: PreparedGraph) -> None:
         self.graph = graph
         self._hidden: Mapping[int, np.ndarray] = {}
@@ -119,11 +121,8 @@ class NeighbourSampler:
         return indptr.take(nodes + 1) - indptr.take(nodes) - (stop - first)
 
     def _visible_degree(self, index: int, pick: _Pick) -> np.ndarray:
-        adjacency, hidden, nodes = (
-            self.graph.adjacency[index],
-            self._hidden[index],
-            pick.members.nodes,
-        )
+        adjacency, hidden = self.graph.adjacency[index], self._hidden[index]
+        nodes = pick.members.nodes
         if adjacency.weights is None:
             return self._visible(index, nodes).astype(np.float32)
         first, stop = self._hidden_range(index, nodes)

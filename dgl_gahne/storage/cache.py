@@ -54,12 +54,13 @@ def remove_unless_held(folder: Path) -> None:
     remove(folder.rename(folder.with_name(f".{folder.name}.removed")))
 
 
-def require_space(folder: Path, size: int, purpose: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if size > free:
+def require_space(
+    folder: Path, size: float, purpose: str, advice: str = "point data.cache to a larger disk"
+) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
         raise GahneError(
-            f"{folder} has {free / 1e9:.1f} GB free, and {size / 1e9:.1f} GB are needed for "
-            f"{purpose}. Free some space, or point data.cache to a larger disk."
+            f"{folder} has {free / 1e9:,.1f} GB free, and about {size / 1e9:,.1f} GB are needed "
+            f"for {purpose}. Free some space, or {advice}."
         )
 
 

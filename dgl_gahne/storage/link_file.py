@@ -16,6 +16,8 @@ LINKS_FORMAT = 1
 
 
 class ScoredRelation(NamedTuple):
+    """What it takes to score a relation's missing links."""
+
     names: tuple[str, str, str]  # source type, relation, destination type
     directed: bool
     weights: np.ndarray  # [width]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 Tensors = dict[str, Tensor]
+_NO_INPUTS = {"widths": (), "spaces": ()}
 _RENAMED = {
     r"aggregators\.(\d+)": r"layers.\1.aggregator",
     r"first\.whole_weight": "whole_weights.0",
@@ -66,7 +67,7 @@ def model_v1(old: Tensors, saved: dict[str, Any]) -> tuple[Tensors, dict[str, An
     if "learned" in saved:
         vectors = [old.pop(key) for name in types if (key := f"vectors/{name}") in old]
         tensors = {name.removeprefix("method/"): tensor for name, tensor in old.items()}
-        return tensors | {"learned_table": torch.cat(vectors)}, spec
+        return tensors | {"learned_table": torch.cat(vectors)}, spec | {"plan": _NO_INPUTS}
     target, links = saved["target"], saved.get("scores_links")
     skip = [saved["own_width"] * (name == (target or {}).get("node_type")) for name in types]
     spec |= {

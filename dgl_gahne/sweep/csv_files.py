@@ -12,14 +12,8 @@ _PLACE = ["dataset", "variant", "curve", "value", "choice", "split"]
 
 
 def _place(cell: Cell, series: Series) -> list[object]:
-    return [
-        cell.dataset,
-        cell.variant,
-        cell.curve,
-        cell.value,
-        series.candidate.choice,
-        series.split,
-    ]
+    names = cell.dataset, cell.variant, cell.curve, cell.value
+    return [*names, series.candidate.choice, series.split]
 
 
 def _write(path: Path, header: list[str], rows: Iterable[list[object]]) -> None:

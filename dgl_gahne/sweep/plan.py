@@ -1,7 +1,6 @@
 """From a sweep file to checked configs. It imports nothing heavy, so a mistake shows at once."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.sweep import Choices, Layer, Sweep, SweepFile
+from dgl_gahne.config.upgrades import flatten
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.tasks.score_names import TITLES
 
@@ -44,18 +44,11 @@ class Cell:
 
 @dataclass(frozen=True)
 class Plan:
+    """Every config of a sweep, checked."""
+
     name: str
     sweep: Sweep
     cells: list[Cell]
-
-
-def _by_key_path(settings: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """`model: {hidden: 8}` changes one setting, as in a config, and not the whole section."""
-    for key, value in settings.items():
-        if "." not in key and isinstance(value, dict):
-            yield from ((f"{key}.{inner}", setting) for inner, setting in value.items())
-        else:
-            yield key, value
 
 
 def _merged(file: SweepFile, dataset: str, variant: str) -> tuple[dict[str, Any], Choices]:
@@ -68,7 +61,8 @@ def _merged(file: SweepFile, dataset: str, variant: str) -> tuple[dict[str, Any]
         (sweep.settings, sweep.grid),
         *((layer.settings, layer.grid) for layer in layers if layer),
     ]:
-        for key, value in _by_key_path(settings):
+        # `model: {hidden: 8}` changes one setting, as in a config, and not the whole section.
+        for key, value in flatten(settings).items():
             grid.pop(key, None)
             fixed[key] = value
         grid |= choices

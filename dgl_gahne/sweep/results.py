@@ -9,6 +9,8 @@ from dgl_gahne.sweep.plan import Candidate, Cell, Plan
 
 @dataclass(frozen=True)
 class Outcome:
+    """What one run gave."""
+
     seed: int
     run: RunFolder
     scores: dict[str, float]  # on one split; empty after a failure
@@ -51,6 +53,8 @@ def ranked(grid: list[Series], score: str) -> list[Series]:
 
 @dataclass(frozen=True)
 class Results:
+    """All figures of a sweep."""
+
     plan: Plan
     split: str
     generated: list[str]  # data sets that are not real

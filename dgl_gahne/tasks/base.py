@@ -1,7 +1,7 @@
 """What a task implements, and how its examples are dealt to steps and ranks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -60,8 +60,8 @@ class Task(ABC):
 
     @property
     @abstractmethod
-    def node_types(self) -> list[int]:
-        """Those whose embeddings the loss reads."""
+    def node_types(self) -> Sequence[int]:
+        """Those whose embeddings the loss reads, in order."""
 
     @property
     def paired_types(self) -> list[int]:

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from dgl_gahne.errors import GahneError, StoppedError
 from dgl_gahne.runtime.console import Progress, say
 from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.runtime.watchdog import StopRequest, stop_requests
+from dgl_gahne.runtime.watchdog import stop_requests
 from dgl_gahne.training.checkpoint import Checkpoints, TrainingState
 
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for a GPU
@@ -87,19 +88,19 @@ class Loop:
         patience, state = self._config.patience or math.inf, self.state
         return state.epoch >= self._config.epochs or state.stale_epochs >= patience
 
-    def _train_epoch(self, steps: int, step: Step, stop: StopRequest, progress: Progress) -> bool:
+    def _train_epoch(self, steps: int, step: Step, stop: Event, progress: Progress) -> bool:
         """Returns whether the steps have a loss."""
         state, started, has_loss = self.state, time.monotonic(), self.state.loss_sum != 0
         while state.step < steps:
             save_is_due = time.monotonic() - self._saved_at >= self._config.checkpoint_seconds
-            votes = self._world.start_vote(stop.made, save_is_due)
+            votes = self._world.start_vote(stop.is_set(), save_is_due)
             if (loss := step(state.epoch, state.step)) is not None:
                 self._loss_sum, has_loss = self._loss_sum.add_(loss), True
             state.step += 1
             progress.advance()
             stopping, saving = votes()
             # Alone, it need not wait for the next step's vote.
-            stopping |= stop.made and self._world.size == 1 and state.step < steps
+            stopping |= stop.is_set() and self._world.size == 1 and state.step < steps
             if stopping or saving or state.step % _STEPS_BETWEEN_CHECKS == 0:
                 self._collect_loss()
             if stopping or saving:
@@ -122,13 +123,13 @@ class Loop:
                 "or scale down very large features. Checkpoints are intact."
             )
 
-    def _save_after_epoch(self, stop: StopRequest) -> None:
+    def _save_after_epoch(self, stop: Event) -> None:
         """Save, unless epochs are so short that saving would take most of the time."""
         unsaved, cost = time.monotonic() - self._saved_at, self._save_seconds
         due = cost < _CHEAP_SAVE_SECONDS or unsaved > min(
             _WORK_PER_SAVE * cost, _MOST_UNSAVED_SECONDS
         )
-        stopping, saving = self._world.start_vote(stop.made, due)()
+        stopping, saving = self._world.start_vote(stop.is_set(), due)()
         if stopping or saving or self._finished():
             self._save(then_stop=stopping)
 

@@ -19,6 +19,7 @@ def test_an_estimate_leaves_out_the_warm_up():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+@pytest.mark.slow
 def test_memory_includes_child_processes():
     child = "import time; held = b'x' * 300_000_000; time.sleep(2)"
     parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
@@ -47,6 +48,7 @@ def test_a_case_follows_the_job_whose_run_it_reads():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+@pytest.mark.slow
 def test_a_case_runs_from_its_files_to_the_table(tmp_path, capsys):
     main([str(tmp_path), "768-features/sampled", "--scale", "0.002", "--limit", "600"])
     assert "| 768-features/sampled | start " in capsys.readouterr().out

@@ -15,6 +15,7 @@ from dgl_gahne import dgl
 from dgl_gahne.data.ogb import write_generated
 from dgl_gahne.graph.data import TRAIN, VALID
 
+pytestmark = pytest.mark.slow
 pytestmark = pytest.mark.filterwarnings("ignore:Dataloader CPU affinity")
 
 

@@ -180,6 +180,7 @@ def test_silencing_equals_the_dense_equations_without_the_channel(aggregator):
     assert len(found.without) == 4
 
 
+@pytest.mark.slow
 def test_a_graph_with_hubs_is_sampled_and_the_informative_relation_leads(tmp_path, monkeypatch):
     rng, items = np.random.default_rng(0), np.arange(3000)
     pairs = {"noise": rng.integers(0, 3, 3000), "signal": items % 3}

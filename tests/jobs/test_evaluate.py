@@ -51,6 +51,7 @@ def evaluate(*arguments):
     return main(["evaluate", *map(str, arguments)])
 
 
+@pytest.mark.slow
 def test_a_run_is_scored_on_its_test_nodes_without_torch(run):
     program = (
         "import sys; from dgl_gahne.cli import main; "

@@ -81,6 +81,7 @@ def test_rare_classes_several_labels_and_held_out_labels():
 
 
 @pytest.mark.parametrize("name", ["dblp", "yelp", "movielens", "acm", "imdb"])
+@pytest.mark.slow
 def test_no_false_alarm_on_real_data(name, shared_data):
     config = load_config(CONFIGS / f"{name}.yaml", [f"data.root={shared_data / name}"])
     assert find_leaks(prepare(config.data)) == []

@@ -32,6 +32,7 @@ from tests.support.jobs import (
     write_project,
 )
 
+pytestmark = pytest.mark.slow
 EXACT = ["model.dropout=0", "sampling.fanout=all", "train.patience=null"]
 SETTINGS = {
     "gated-mean": [*EXACT, "model.inputs=mean", "sampling.batch_size=13"],

@@ -16,6 +16,7 @@ from tests.support.jobs import (
     vectors,
 )
 
+pytestmark = pytest.mark.slow
 CONFIGS = ROOT / "configs"
 
 

@@ -11,6 +11,7 @@ from dgl_gahne.graph.data import GraphData, NodeSet
 from tests.support.graphs import cyclic_labels, relation, trained
 from tests.support.jobs import metrics, vectors, write_project
 
+pytestmark = pytest.mark.slow
 NETWORKS = ["gahne", "gcn", "gat", "han", "dhne", "rgcn"]
 PATHS = "model.metapaths=[[user, item, user], [item, user, item]]"
 

@@ -70,6 +70,7 @@ def test_an_empty_relation_an_empty_type_and_batches_of_isolated_nodes(tmp_path,
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_one_node_type_and_one_relation(tmp_path, mode):
     ring = [(node, (node + 3) % 30) for node in range(30)]  # links nodes of one class
     data = GraphData({"n": NodeSet(30)}, [relation("n", "r", "n", ring)], cyclic_labels("n", 30))
@@ -279,6 +280,7 @@ def test_tensorboard_logs_hold_the_curves(tmp_path):
     assert [event.value for event in logged] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_generated_ogbn_mag_runs_to_embeddings_and_says_that_it_is_generated(tmp_path):
     write_generated("ogbn-mag", tmp_path, 0.004)
     config, run = ROOT / "configs" / "ogb_mag.yaml", tmp_path / "run"
@@ -291,6 +293,7 @@ def test_generated_ogbn_mag_runs_to_embeddings_and_says_that_it_is_generated(tmp
 
 
 @pytest.mark.skipif(torch.__version__ < "2.6", reason="it is refused for the .pt files")
+@pytest.mark.slow
 def test_generated_mag240m_trains_from_float16_features(tmp_path):
     write_generated("mag240m", tmp_path, 0.0001)
     config = ROOT / "configs" / "mag240m.yaml"

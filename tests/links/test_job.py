@@ -24,6 +24,7 @@ from tests.support.jobs import (
     write_project,
 )
 
+pytestmark = pytest.mark.slow
 RATED = "{name: rated, file: papers.csv, src: {type: paper, column: id}, dst: {type: x, column: x}}"
 
 

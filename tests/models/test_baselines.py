@@ -254,6 +254,7 @@ def test_weights_that_training_never_reaches_are_zero(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_it_learns_resumes_reports_and_embeds(name, tmp_path):
     config = write_project(tmp_path, train=60, valid=30, test=60)
     sampled = settings(name, "sampling.batch_size=20", "sampling.fanout=2", "train.lr=0.05")
@@ -277,6 +278,7 @@ def test_it_learns_resumes_reports_and_embeds(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_bfloat16_stays_near_float32(name, tmp_path):
     config, losses = write_project(tmp_path, train=300), []
     for precision in ("float32", "bfloat16"):
@@ -286,6 +288,7 @@ def test_bfloat16_stays_near_float32(name, tmp_path):
     assert losses[1] == pytest.approx(losses[0], abs=0.02)
 
 
+@pytest.mark.slow
 def test_two_ranks_train_the_same_models_as_one(tmp_path):
     config = write_project(tmp_path)
     # The last step has one seed, so one rank gets none.

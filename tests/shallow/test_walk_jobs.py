@@ -17,6 +17,7 @@ from dgl_gahne.models.shallow.edges import fill_unknown
 from tests.support import jobs
 from tests.support.graphs import prepared, relation
 
+pytestmark = pytest.mark.slow
 METHODS = {
     "deepwalk": [],
     "node2vec": ["walks.p=2", "walks.q=0.5"],

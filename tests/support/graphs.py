@@ -101,6 +101,8 @@ def randomised(model):
         if name.endswith("shares"):
             values = values.softmax(dim=0)
         tensor.copy_(values)
+    for parameter in model.network.parameters():  # which kept unreached channels at zero
+        getattr(parameter._backward_hooks, "clear", list)()
     return model
 
 

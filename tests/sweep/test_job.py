@@ -13,6 +13,7 @@ from dgl_gahne.sweep import trial
 from dgl_gahne.sweep.workers import Workers
 from dgl_gahne.training.loop import Loop
 
+pytestmark = pytest.mark.slow
 RUNS, RESULTS = Path("runs/sweeps/runs"), Path("runs/sweeps/results")
 
 

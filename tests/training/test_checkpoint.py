@@ -25,6 +25,7 @@ from tests.support.jobs import (
     write_project,
 )
 
+pytestmark = pytest.mark.slow
 # 5 steps an epoch, with dropout, sampling and learned rows.
 NOISY = [
     "sampling.batch_size=8",

@@ -112,6 +112,7 @@ def test_all_gpus_train_as_the_host_does(tmp_path, monkeypatch, fits):
     assert_same_vectors(on_host / "embeddings", tmp_path / "gpu" / "embeddings", 1e-2)
 
 
+@pytest.mark.slow
 def test_bfloat16_learns_as_well_as_float32(tmp_path):
     config = tmp_path / "config.yaml"
     config.write_text("data: {source: synthetic, scale: 0.004}\nexport: {report: false}")

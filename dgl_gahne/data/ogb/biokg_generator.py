@@ -79,6 +79,8 @@ def _apportion(total: int, weights: np.ndarray) -> np.ndarray:
 
 
 class BiokgStandIn:
+    """Generates a graph in the shape of ogbl-biokg."""
+
     def disk_bytes(self, scale: float) -> float:
         wrong_answers = 2 * WRONG_ANSWERS * sum(HELD_OUT_EDGES.values())
         return scale * (2 * 4 * wrong_answers + 48 * sum(TRAINING_EDGES.values()))

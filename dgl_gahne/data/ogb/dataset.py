@@ -27,6 +27,8 @@ class StandIn(Protocol):
 
 @dataclass(frozen=True)
 class PaperStandIn:
+    """Generates an academic graph of the given shape."""
+
     shape: Shape
 
     def disk_bytes(self, scale: float) -> float:

@@ -1,12 +1,11 @@
 """Writes a generated graph in the layout of an OGB data set."""
 
-import shutil
 from pathlib import Path
 
 from dgl_gahne.data.ogb.dataset import GENERATED_MARKER, Dataset, is_occupied
 from dgl_gahne.data.ogb.source import DATASETS
 from dgl_gahne.errors import GahneError, suggest
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 MAX_SCALE = 1000
 
@@ -27,20 +26,13 @@ def write_generated(name: str, root: Path, scale: float, seed: int = 0) -> Path:
                 raise GahneError(
                     f"{folder} exists and does not hold generated data. Choose another root."
                 )
-            _check_room(dataset.stand_in.disk_bytes(scale), root)
+            needed = dataset.stand_in.disk_bytes(scale)
+            cache.require_space(root, needed, "this scale", "choose a smaller scale")
             with files.atomic(folder) as partial:
                 _fill(partial, dataset, scale, seed)
     except OSError as error:
         raise GahneError(f"Cannot write {folder}: {error}") from error
     return folder
-
-
-def _check_room(needed: float, root: Path) -> None:
-    if needed > (free := shutil.disk_usage(root).free):
-        raise GahneError(
-            f"This scale needs about {needed / 1e9:,.1f} GB, and {root} has {free / 1e9:,.1f} GB "
-            "free. Choose a smaller scale or a larger disk."
-        )
 
 
 def _fill(folder: Path, dataset: Dataset, scale: float, seed: int) -> None:

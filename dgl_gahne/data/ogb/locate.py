@@ -1,12 +1,11 @@
 """Finds a data set's folder, and downloads it if there is none."""
 
-import shutil
 from pathlib import Path
 
 from dgl_gahne.data import downloads
 from dgl_gahne.data.ogb.dataset import Dataset, is_occupied
 from dgl_gahne.errors import GahneError
-from dgl_gahne.storage import files
+from dgl_gahne.storage import cache, files
 
 
 def locate(dataset: Dataset, root: Path) -> Path:
@@ -44,12 +43,8 @@ def _download(dataset: Dataset, root: Path) -> Path:
     archive, folder = root / f"{dataset.zip_folder}.zip", root / dataset.folder
     supplied = archive.is_file()
     if not supplied:
-        if (free := shutil.disk_usage(root).free) < dataset.download_bytes:
-            raise GahneError(
-                f"Downloading and unpacking {dataset.name} takes about "
-                f"{dataset.download_bytes / 1e9:,.0f} GB, and {root} has {free / 1e9:,.1f} GB "
-                f"free. Set data.root to a larger disk, or to a folder that holds {dataset.folder}."
-            )
+        advice = f"set data.root to a larger disk, or to a folder that holds {dataset.folder}"
+        cache.require_space(root, dataset.download_bytes, f"downloading {dataset.name}", advice)
         downloads.fetch(dataset.url(), None, archive)
     unpacked = root / f".{dataset.folder}.unpacked"
     try:

@@ -66,6 +66,8 @@ class Items:
 
 @dataclass(frozen=True)
 class Column:
+    """One column's cells, which knows the file and line of each for its messages."""
+
     name: str
     cells: pa.Array  # as stored: text in a text file, any type in Parquet
     origin: Origin

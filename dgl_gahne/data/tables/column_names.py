@@ -10,7 +10,7 @@ from dgl_gahne.errors import GahneError, suggest
 
 
 class MissingColumnError(GahneError):
-    pass
+    """A table lacks a column that the config names."""
 
 
 def _fold(name: str) -> str:

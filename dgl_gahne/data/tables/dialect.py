@@ -18,6 +18,8 @@ _SEPARATOR_GROUPS = ("\t", ",;", "| ")
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a text file is written: its separator, and where its header and rows start."""
+
     separator: str
     width: int  # cells a row
     positions: list[int]  # of the wanted columns

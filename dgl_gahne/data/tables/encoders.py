@@ -24,6 +24,8 @@ _BLOCK_CELLS = 1 << 22
 
 
 class Encoder:
+    """Turns one feature into `width` columns."""
+
     state: State
     width: int
     filled: int  # cells that had no usable value

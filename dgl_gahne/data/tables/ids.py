@@ -33,6 +33,8 @@ def collect(mentions: list[pa.Array]) -> pa.Array:
 
 @dataclass(frozen=True)
 class NodeIndex:
+    """Numbers the ids of one node type."""
+
     node_type: str
     ids: pa.Array  # distinct; a node's number is its position
     drop_unknown: bool

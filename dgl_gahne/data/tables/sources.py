@@ -16,10 +16,12 @@ from dgl_gahne.storage.cache import cache_folder
 
 
 class MissingFileError(GahneError):
-    pass
+    """No file has a name that the config gives."""
 
 
 class Sources:
+    """Finds a config's files under its root, or in the cache after a download."""
+
     def __init__(self, config: TablesData | CollectionSection) -> None:
         if config.root is None and config.download:
             self._roots = _download(config.download, cache_folder(config.cache))

@@ -25,6 +25,8 @@ _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".npz", ".
 
 @dataclass(frozen=True)
 class TableLoader:
+    """Reads the columns of table entries, and collects the notes for the summary."""
+
     sources: Sources
     notes: list[str]
 

@@ -21,6 +21,8 @@ from dgl_gahne.graph.data import TRAIN, Labels
 
 @dataclass(frozen=True)
 class Target:
+    """Reads the labels and the split."""
+
     config: LabelTable
     node_table: NodeTable | None  # of the labelled type
     loader: TableLoader

@@ -23,6 +23,8 @@ from dgl_gahne.sampling.sampler import Sampler
 
 @dataclass(kw_only=True)
 class TypedLayout(Layout):
+    """A layout that also says which type each node has."""
+
     type_sizes: list[int]  # how many of the nodes are of each type
 
 

@@ -72,6 +72,8 @@ class WrongNodes:
 
 
 class PathLearner:
+    """Trains the vectors of nodes and meta-paths on walks."""
+
     def __init__(self, config: Config, graph: PreparedGraph, corpus: Corpus) -> None:
         ((edges,),), visits = corpus.routes, corpus.visits()
         self._pairs = PathPairs(edges.kinds, config.walks.window)
@@ -124,6 +126,8 @@ class PathLearner:
 
 
 class Hin2Vec(WalkMethod):
+    """Fu, Lee and Lei 2017."""
+
     title = "HIN2Vec"
 
     def learner(self, corpus: Corpus) -> Learner:

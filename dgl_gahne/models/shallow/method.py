@@ -1,7 +1,7 @@
 """What a method without a network implements."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from types import ModuleType
 
@@ -70,7 +70,7 @@ class ShallowMethod(Method, Model):
         if rows is not None:
             self.learned[TABLE] = torch.from_numpy(self.update(tensors, rows))
 
-    def embed(self, types: list[int], batch_size: int) -> NodeVectors:
+    def embed(self, types: Sequence[int], batch_size: int) -> NodeVectors:
         names = [self.graph.schema.node_types[t] for t in self.node_types]
         for name in sorted(set(self.config.export.types or ()) - set(names)):
             raise GahneError(f"export.types: '{name}' has no vectors. {suggest(name, names)}")

@@ -10,6 +10,8 @@ _MOST_PATHS = 1 << 16  # which NumPy still sorts in linear time
 
 
 class Groups(NamedTuple):
+    """Pairs of nodes in groups that share a meta-path."""
+
     paths: np.ndarray  # [groups]
     first: np.ndarray  # [groups, size]: the earlier node of each pair
     last: np.ndarray  # [groups, size]

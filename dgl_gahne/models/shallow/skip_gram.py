@@ -18,6 +18,8 @@ from dgl_gahne.sampling.metapaths import check_metapaths
 
 
 class SkipGram:
+    """gensim's skip-gram, with its tables as tensors that a checkpoint can hold."""
+
     def __init__(self, config: Config, visits: np.ndarray) -> None:
         self._model = model = import_gensim().Word2Vec(
             vector_size=config.model.hidden,

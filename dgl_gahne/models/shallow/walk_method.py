@@ -26,6 +26,8 @@ _FIRST_RATE, _LAST_RATE = 0.025, 0.0001  # word2vec's
 
 
 class Learner(Protocol):
+    """Turns walks into vectors."""
+
     state: dict[str, Tensor]  # with "vectors" [nodes, width], which is exported
 
     def learn(self, walks: Walks, rates: Sequence[float], seed: int) -> float | None:

@@ -14,6 +14,7 @@ from dgl_gahne.data.ogb.dataset import import_ogb
 from dgl_gahne.errors import GahneError
 from tests.support.jobs import ROOT
 
+pytestmark = pytest.mark.slow
 NAME = "ogbl-biokg"
 ENDS = "head", "tail"
 FIRST = "disease", "disease-protein", "protein"

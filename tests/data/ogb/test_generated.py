@@ -43,7 +43,7 @@ def test_a_failed_write_leaves_what_was_there(copy_of, monkeypatch):
 @pytest.mark.parametrize(
     "name, scale, seed, message",
     [
-        ("mag240m", 0.01, 0, r"needs about 3\.2 GB"),
+        ("mag240m", 0.01, 0, r"about 3\.2 GB are needed"),
         ("ogbn_mag", 0.01, 0, "Did you mean 'ogbn-mag'"),
         ("ogbn-mag", 0, 0, "scale above 0"),
         ("ogbn-mag", float("nan"), 0, "scale above 0"),

@@ -78,6 +78,7 @@ def snapshot(root):
     return {path: path.stat().st_mtime_ns for path in [root, *root.rglob("*")]}
 
 
+@pytest.mark.slow
 def test_ranks_with_closed_input_share_one_download(server, tmp_path, tmp_path_factory):
     command = ["sh", "-c", 'exec "$@" <&-', "sh", sys.executable, "-c", RANK, server.url]
     ranks = [
@@ -131,7 +132,7 @@ def test_a_zip_of_something_else_is_named(archive, tmp_path, read):
 
 def test_a_download_that_cannot_fit_is_not_started(tmp_path, monkeypatch, read):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=50e9))
-    with pytest.raises(GahneError, match="takes about 400 GB"):
+    with pytest.raises(GahneError, match=r"about 400\.0 GB are needed"):
         read("mag240m", tmp_path)
 
 
@@ -165,6 +166,7 @@ def test_loading_twice_without_the_release_file_writes_and_prints_nothing(
         "from dgl_gahne import dgl",
     ],
 )
+@pytest.mark.slow
 def test_importing_ogb_is_silent_and_starts_no_version_check(first):
     result = subprocess.run([sys.executable, "-c", IMPORT, first], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
