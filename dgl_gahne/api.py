@@ -53,7 +53,7 @@ def _graph_loader(config: Config, frames: Frames | None, graph: Any) -> "GraphLo
             )
         from dgl_gahne.data.objects.heterograph import prepare_heterograph
 
-        return lambda data, *trained: prepare_heterograph(data, graph, *trained[1:])
+        return lambda data, *trained: prepare_heterograph(data, graph, *trained)
     from dgl_gahne.data.prepare import prepare
 
     return prepare

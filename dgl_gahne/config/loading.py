@@ -18,6 +18,7 @@ from dgl_gahne.errors import GahneError
 
 _MAX_CONFIG_BYTES = 1 << 20
 RUN_CONFIG, RUN_RECORD = "config.yaml", "run.json"
+REMARK = "# This file trains the run in its own folder, unless you set `output`.\n"
 PATH_KEYS = ("data.root", "data.cache", "output")
 
 
@@ -101,8 +102,10 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str]
     else:
         settings, folder = read_settings(Path(source)), Path(source).absolute().parent
         if Path(source).name == RUN_CONFIG and (folder / RUN_RECORD).is_file():
-            # Wherever the run was when it wrote this file, the file belongs to the run beside it.
-            settings = nest(upgraded(flatten(settings))) | {"output": str(folder)}
+            settings = nest(upgraded(flatten(settings)))
+            # Version 1 named the folder in which the run began, and a copy would train there.
+            if "output" not in settings or not Path(source).read_text("utf-8").startswith(REMARK):
+                settings["output"] = str(folder)
     for override in overrides:
         apply_override(settings, override)
     # A heading with nothing under it means the defaults.

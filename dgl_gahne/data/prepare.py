@@ -43,9 +43,16 @@ def _open_if_whole(folder: Path, fingerprint: str) -> PreparedGraph | None:
 
 
 def open_or_build(
-    home: Path, fingerprint: str, directed: Collection[str], read: Callable[[Path], GraphData]
+    home: Path,
+    fingerprint: str,
+    directed: Collection[str],
+    read: Callable[[Path], GraphData],
+    keep: str | None = None,
 ) -> PreparedGraph:
-    """The store named `fingerprint` under `home`, whose lock the caller holds."""
+    """The store named `fingerprint` under `home`, whose lock the caller holds.
+
+    Other stores there are removed, except that of the fingerprint `keep`.
+    """
     folder = home / f"v{STORE_VERSION}-{fingerprint}"
     graph = _open_if_whole(folder, fingerprint)
     if graph is None:
@@ -59,8 +66,9 @@ def open_or_build(
         finally:
             files.remove(scratch)
         graph = open_store(folder, fingerprint)
+    kept = {folder, home / f"v{STORE_VERSION}-{keep}"}
     # What earlier contents of the same files left, unless a job is still using it.
-    for other in set(home.glob("*v*-*")) - {folder} if cache.is_writable(home) else ():
+    for other in set(home.glob("*v*-*")) - kept if cache.is_writable(home) else ():
         cache.remove_unless_held(other)
     cache.hold(folder, owner=graph)
     return graph

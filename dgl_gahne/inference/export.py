@@ -57,7 +57,6 @@ def write_export(
         "width": embedded.array.shape[1],
         "counts": {name: len(vectors[name]) for name in names},
         "files": {name: [stems[name] + end for end in writers] for name in names},
-        "other_files": list(other_files),
         "labelled_type": graph.labels and graph.labels.node_type,
         "data_fingerprint": graph.fingerprint,
         "generated": graph.generated,
@@ -67,8 +66,11 @@ def write_export(
         if host_writes and world.local_rank == 0:
             check_replaceable(folder, other_files)
             stack.enter_context(files.atomic(folder)).mkdir()
-            files.write_json(staging / MANIFEST, manifest)
         world.wait()
         for name in list(jobs)[world.local_rank :: world.local_size] if host_writes else ():
             jobs[name](staging / name)
         world.wait()
+        if host_writes and world.local_rank == 0:
+            hashes = {name: files.hash_file(staging / name) for name in other_files}
+            files.write_json(staging / MANIFEST, manifest | {"other_files": hashes})
+    world.wait()

@@ -1,16 +1,18 @@
 """A run's network as a torch module, to fine-tune under a loss of the user's own."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from dgl_gahne.config.loading import load_config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.runtime.devices import to_device
+from dgl_gahne.tasks.classification import Classification
 
 
 class TrainedNetwork(nn.Module):
@@ -19,6 +21,7 @@ class TrainedNetwork(nn.Module):
     Attributes:
         network: The layers.
         head: The task's head. After classification it maps embeddings to the logits of `classes`.
+            After `joint` it has the keys "classification" and "link".
         rows: [rows, width], the learned rows of the nodes that have no features.
     """
 
@@ -29,10 +32,10 @@ class TrainedNetwork(nn.Module):
             model.task.head,
             nn.Parameter(model.table),
         )
-        labels, self._task, self._sampler = model.graph.labels, model.task, model.sampler
-        self.classes = labels and labels.classes[: model.graph.trained_classes]
-        graph = model.graph
-        self._ids = cache(lambda node_type: pd.Index(graph.text_ids(node_type).to_pandas()))
+        self._task, self._sampler = model.task, model.sampler
+        classifiers = (part for part in model.task.parts if isinstance(part, Classification))
+        self.classes = next((part.target["classes"] for part in classifiers), None)
+        self._ids: dict[int, pd.Index] = {}
         self.eval()
 
     def _numbers(self, name: str, ids: Iterable[str | int] | None) -> np.ndarray:
@@ -43,23 +46,27 @@ class TrainedNetwork(nn.Module):
         if ids is None:
             return graph.of_type(node_type)
         texts = list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))
-        found = self._ids(node_type).get_indexer(texts)
+        if node_type not in self._ids:
+            self._ids[node_type] = pd.Index(graph.text_ids(node_type).to_pandas())
+        found = self._ids[node_type].get_indexer(texts)
         if (found < 0).any():
             raise GahneError(f"No {name} has the id {texts[found.argmin()]!r}.")
         return found + graph.offsets[node_type]
 
     def forward(
-        self, nodes: Mapping[str, Iterable[str | int] | None], fanout: int | None = None
+        self, nodes: Mapping[str, Iterable[str | int] | None], fanout: Any = None
     ) -> dict[str, Tensor]:
         """For each type, [its ids, width]. In `eval` mode these are the exported embeddings.
 
         Args:
             nodes: For some node types, the ids to embed, or None for all.
-            fanout: The neighbours to sample in each relation and layer. None takes all.
+            fanout: The neighbours to sample in each relation, as in a config. None takes all.
         """
+        given = {"fanout": "all" if fanout is None else fanout}
+        config = load_config(self._task.config.model_dump(mode="json") | {"sampling": given})
         numbers = {name: self._numbers(name, ids) for name, ids in nodes.items()}
         seeds, order = np.unique(np.concatenate([*numbers.values()]), return_inverse=True)
-        batch = self._sampler.batch(seeds.astype(np.int32), [fanout] * self.network.config.layers)
+        batch = self._sampler.batch(seeds.astype(np.int32), config.fanouts())
         used, device = batch.inputs.learned_rows, self.network.device
         learned = None if used is None else self.rows[torch.from_numpy(used)].to(device)
         rows = self._task.finish(self.network(to_device(batch, device), learned))[order]

@@ -1,8 +1,8 @@
 """`gahne inspect`: what the graph holds and what a run will need, without training."""
 
 import shutil
+from collections import UserString
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,8 @@ _MOST_ROWS = 30
 _NODES_FOR_MEDIAN = 1_000_000
 
 
-@dataclass
-class _Amount:
+class _Amount(UserString):
     """A cell that is set flush right."""
-
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
 
 
 def _size(count: int) -> _Amount:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -115,8 +116,8 @@ def _write_results(job: Job, model: Model, state: TrainingState) -> None:
     }
     if job.writes:
         if write_predictions:
-            with ownership.replacing(run.predictions) as partial:
-                write_predictions(partial)
+            with ownership.replacing(run.predictions) as path:
+                write_predictions(path)
         if config.export.report:
             from dgl_gahne.evaluation.report.page import render  # scikit-learn takes a second
 
@@ -141,7 +142,7 @@ def train(
         with exclusive(job.run.lock, job.run.path, world) as job.host_writes:
             model, settings = _start(job, graph), job.config.train
             with _curve_log(job) as log:
-                callbacks = [log, on_epoch] if on_epoch and world.rank == 0 else [log]
+                callbacks = [log, partial(world.call_on_first, on_epoch)] if on_epoch else [log]
                 loop = Loop(job.run.checkpoints, settings, world, job.writes, *callbacks)
                 if isinstance(model, NetworkModel):
                     Trainer(model).fit(loop)

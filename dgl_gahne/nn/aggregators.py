@@ -68,7 +68,7 @@ class Attention(nn.Module):
         self.query = glorot(attention_width, 1)
         self.register_buffer("shares", torch.full((channels,), 1 / channels))
         self.momentum = 0.1
-        self.sum_over_ranks: Callable[[Tensor], Tensor] = lambda part: part
+        self.sum_over_ranks: Callable[[Tensor], Tensor] = torch.clone
 
     def _score(self, rows: Tensor) -> Tensor:
         """Up to a constant, since tanh(x) = 2 sigmoid(2x) - 1. On a CPU, tanh is slower."""

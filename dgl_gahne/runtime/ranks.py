@@ -47,6 +47,7 @@ class World:
     local_size: int = 1
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     job: str = field(default_factory=lambda: uuid.uuid4().hex)  # the same on every rank
+    ends_together: bool = False
     patient_group: Any = None  # has no time-out to speak of, yet notices a dead peer at once
 
     @property
@@ -69,6 +70,18 @@ class World:
         values: list[Any] = [None] * self.size
         dist.all_gather_object(values, value, group=self.patient_group)
         return values
+
+    def call_on_first(self, function: Callable[[T], object], argument: T) -> None:
+        """Only rank 0 calls it. What it raises, every rank raises, and the job ends in order."""
+        error = None
+        try:
+            if self.rank == 0:
+                function(argument)
+        except Exception as raised:
+            error = raised
+        if first := self.gather(error)[0]:
+            self.ends_together = True
+            raise error or first
 
     def broadcast_(self, tensor: Tensor, source: int) -> None:
         if self.size > 1:
@@ -186,6 +199,18 @@ def _agree_on_job(store: dist.Store, rank: int, size: int) -> str:
     return name
 
 
+def _leave(world: World) -> None:
+    # The handle outlives the group, so no gloo thread frees this tensor. That takes the GIL,
+    # which torch 2.4 holds while it waits for those threads to end.
+    last_wait = dist.all_reduce(torch.zeros(1), group=world.patient_group, async_op=True)
+    last_wait.wait()
+    dist.destroy_process_group()
+    # A group's threads end only with its last reference. One that is still freeing a tensor
+    # when Python shuts down aborts the process.
+    world.patient_group = None
+    gc.collect()
+
+
 @contextmanager
 def join(
     device: str = "auto", threads: int | None = None, timeout_seconds: float = 600
@@ -222,16 +247,12 @@ def join(
         )
         world = World(rank, size, local_rank, local_size, chosen, job)
         world.patient_group = dist.new_group(backend="gloo", timeout=timedelta(days=7))
-        yield world
-        # Not after an error: its message must be out before the other ranks lose this one.
-        # The handle outlives the group, so no gloo thread frees this tensor. That takes the GIL,
-        # which torch 2.4 holds while it waits for those threads to end.
-        last_wait = dist.all_reduce(torch.zeros(1), group=world.patient_group, async_op=True)
-        last_wait.wait()
-        dist.destroy_process_group()
-        # A group's threads end only with its last reference. One that is still freeing a tensor
-        # when Python shuts down aborts the process.
-        world.patient_group = None
-        gc.collect()
+        try:
+            yield world
+            world.ends_together = True
+        finally:
+            # Not after one rank's error: its message must be out before the others lose it.
+            if world.ends_together:
+                _leave(world)
     finally:
         torch.set_num_threads(threads_before)

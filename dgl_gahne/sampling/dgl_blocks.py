@@ -6,6 +6,7 @@ each edge type and with every node's true degrees as node data, which DGL copies
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,9 @@ class LayerBlocks:
                 f"The model needs {needed} blocks (layers times order), and got {len(blocks)}. "
                 "Give the sampler that many fan-outs."
             )
+        for block, after in pairwise(blocks):
+            if any(block.num_dst_nodes(name) != after.num_src_nodes(name) for name in names):
+                raise GahneError("Each block must lead to the next. Give them input side first.")
         distinct = {id(block): block for block in blocks}  # a whole graph is read only once
         edges = {key: _in_edges(schema, block) for key, block in distinct.items()}
         # A block's destinations are its first sources, so all hops number nodes alike.

@@ -85,11 +85,7 @@ class ExactFirstHop:
     tables: FirstHop
 
     def look_up(
-        self,
-        graph: PreparedGraph,
-        nodes: Sequence[np.ndarray],
-        members: Sequence[Members],
-        dtype: torch.dtype,
+        self, graph: PreparedGraph, nodes: Sequence[np.ndarray], members: Sequence[Members]
     ) -> FirstHop:
         slots: list[list[np.ndarray]] = [[] for _ in graph.schema.channels]
         earlier = [0] * len(slots)  # members of the channel's other type
@@ -100,13 +96,10 @@ class ExactFirstHop:
             earlier[etype.channel] += adjacency.members
         return FirstHop(
             [
-                take_rows(table, np.concatenate(rows)).to(dtype)
+                take_rows(table, np.concatenate(rows))
                 for table, rows in zip(self.tables.channels, slots, strict=True)
             ],
-            [
-                take_rows(table, own).to(dtype)
-                for table, own in zip(self.tables.whole, nodes, strict=True)
-            ],
+            [take_rows(table, own) for table, own in zip(self.tables.whole, nodes, strict=True)],
         )
 
 

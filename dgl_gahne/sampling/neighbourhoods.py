@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch.nn import functional
 
 from dgl_gahne.config.model import ModelConfig
@@ -72,9 +71,7 @@ class MergedGraphSampler(Sampler):
         block = Neighbourhoods(Filter(_nothing()), select([nodes], [len(nodes)]), graphs=graphs)
         return _row_in_each(len(graphs), len(nodes)), block
 
-    def inputs(
-        self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
-    ) -> Inputs:
+    def inputs(self, nodes: np.ndarray, fanout: int | None) -> Inputs:
         typed, inputs = self.graph.by_type(nodes), Inputs(_row_in_each(0, len(nodes)))
         if self.plan.has_fixed:
             inputs.fixed = FirstHop([], [self._features(*own) for own in enumerate(typed)])
@@ -83,14 +80,10 @@ class MergedGraphSampler(Sampler):
         return inputs
 
     def batch(
-        self,
-        nodes: np.ndarray,
-        fanouts: Sequence[int | None],
-        mass: np.ndarray | None = None,
-        dtype: torch.dtype = torch.float32,
+        self, nodes: np.ndarray, fanouts: Sequence[int | None], mass: np.ndarray | None = None
     ) -> Batch:
         # `whole` keeps the mass on the seeds, so a mean by mass is the mean over the seeds.
-        return super().batch(nodes, [None, *fanouts], np.ones(len(nodes), np.float32), dtype)
+        return super().batch(nodes, [None, *fanouts], np.ones(len(nodes), np.float32))
 
 
 class MetapathSampler(MergedGraphSampler):
@@ -110,9 +103,7 @@ class MetapathSampler(MergedGraphSampler):
     def _into_graphs(self, edges: _Edges) -> list[_Edges]:
         return [[of_path] for of_path in edges]
 
-    def inputs(
-        self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
-    ) -> Inputs:
+    def inputs(self, nodes: np.ndarray, fanout: int | None) -> Inputs:
         """In a meta-path's rows, the nodes of other types than its ends' are zero."""
         typed, paths = self.graph.by_type(nodes), self.neighbours.graph.schema.etypes
         inputs, starts = Inputs(_row_in_each(len(paths), len(nodes))), starts_of([*map(len, typed)])

@@ -75,9 +75,7 @@ class Sampler:
         parts = [take_rows(table, nodes + start) for table, start in self._space_rows(node_type)]
         return side_by_side(parts, len(nodes))
 
-    def inputs(
-        self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
-    ) -> Inputs:
+    def inputs(self, nodes: np.ndarray, fanout: int | None) -> Inputs:
         """The first layer's input. Learned columns are rows of the whole table."""
         graph, typed = self.graph, self.graph.by_type(nodes)
         members: Sequence[Members]
@@ -89,7 +87,7 @@ class Sampler:
             members = [members_among(adjacency, typed[etype.dst]) for etype, adjacency in etypes]
         inputs = Inputs(build_layout(graph.schema, typed, members))
         if isinstance(self.fixed, ExactFirstHop):
-            inputs.fixed = self.fixed.look_up(graph, typed, members, dtype)
+            inputs.fixed = self.fixed.look_up(graph, typed, members)
         elif self.fixed is not None:
             inputs.fixed = self.fixed.propagate(graph, self.plan, typed, hops)
         if self.plan.has_learned:
@@ -108,11 +106,7 @@ class Sampler:
         return self.skip.look_up(self.graph.by_type(nodes)) if self.skip else None
 
     def batch(
-        self,
-        nodes: np.ndarray,
-        fanouts: Sequence[int | None],
-        mass: np.ndarray | None = None,
-        dtype: torch.dtype = torch.float32,
+        self, nodes: np.ndarray, fanouts: Sequence[int | None], mass: np.ndarray | None = None
     ) -> Batch:
         """All layers for `nodes`, each reading just what the one before it computes.
 
@@ -126,7 +120,7 @@ class Sampler:
             layers.append((self._finish(layout, mass), block))
             if mass is not None:
                 mass = block.whole.to_scipy(len(nodes)).T @ mass
-        inputs = self.inputs(nodes, fanouts[0], dtype)
+        inputs = self.inputs(nodes, fanouts[0])
         self._finish(inputs.layout, mass)
         if inputs.learned is not None:
             inputs.learned_rows = self._compact(inputs.learned)

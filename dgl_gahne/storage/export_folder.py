@@ -45,9 +45,10 @@ def check_replaceable(folder: Path, other_files: Collection[str]) -> None:
     manifest = files.read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
     if isinstance(manifest, dict) and "data_fingerprint" in manifest:
         ours |= {MANIFEST}.union(*manifest["files"].values())
-        if "other_files" in manifest:
-            ours.update(manifest["other_files"])
-        else:  # commit 00ae2eb did not list them
+        if hashes := manifest.get("other_files"):
+            present = (name for name in hashes if (folder / name).is_file())
+            ours |= {name for name in present if files.hash_file(folder / name) == hashes[name]}
+        elif hashes is None:  # commit 00ae2eb did not record them
             known = {PREDICTIONS: holds_predictions, LINKS: holds_links}
             ours |= {name for name in set(other_files) & set(known) if known[name](folder / name)}
     if foreign := sorted({entry.name for entry in folder.iterdir()} - ours):

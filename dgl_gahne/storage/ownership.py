@@ -15,12 +15,14 @@ import pyarrow.parquet as pq
 from dgl_gahne.errors import GahneError
 from dgl_gahne.storage import files
 
-# Commit 00ae2eb kept no record, so its results are known by their names and their first bytes.
-_UNRECORDED = {
-    r"evaluation(-valid)?\.json": rb'\{\n  "format_version": 1,\n  "split": ',
-    r"report\.html": rb'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name=',
-    r"(results|runs)\.csv": rb"dataset,variant,curve,value,choice,split,",
-    r"results\.md": rb"# .*\n\nScores in percent on the \w+ split: ",
+# Commit 00ae2eb kept no record, and a copy may leave hidden files behind. Such a result is known by
+# its first bytes. Nothing tells whether it was edited, so it is kept, as NAME.bak.
+_STARTS = {
+    ".json": rb'\{\n  "format_version": \d+,\n  "split": ',
+    ".html": rb'<!doctype html>\n<html lang="en">\s*<head>\s*<meta charset="utf-8"><meta name=',
+    ".csv": rb"dataset,variant,curve,value,choice,split,",
+    ".md": rb"# .*\n\nScores in percent on the \w+ split: ",
+    ".png": rb"(?s)\x89PNG.{,99}Matplotlib",
 }
 
 
@@ -31,33 +33,27 @@ def holds_predictions(path: Path) -> bool:
         return False
 
 
-def _unrecorded_results(folder: Path) -> Iterator[Path]:
-    for path in filter(Path.is_file, folder.iterdir()):
-        for name, start in _UNRECORDED.items():
-            if re.fullmatch(name, path.name) and re.match(start, text := path.read_bytes()):
-                plots = re.findall(rb"^!\[((?:scores|curve-\d+|tsne-\d+)\.png)\]", text, re.M)
-                yield from filter(Path.is_file, [path, *(folder / p.decode() for p in plots)])
-        if path.name == "predictions.parquet" and holds_predictions(path):
-            yield path
-
-
 def _record_of(path: Path) -> Path:
-    if not any(path.parent.glob(".*.sha256")):
-        for found in list(_unrecorded_results(path.parent)):
-            files.write_text(found.with_name(f".{found.name}.sha256"), files.hash_file(found))
     return path.with_name(f".{path.name}.sha256")
 
 
 def is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
     record = _record_of(path)
-    return record.exists() and files.hash_file(path) in record.read_text().split()
+    return path.is_file() and record.exists() and files.hash_file(path) in record.read_text()
+
+
+def _backup_for(path: Path) -> Path | None:
+    """Where to keep a file that looks like a result and has no record."""
+    backup, start = path.with_name(f"{path.name}.bak"), _STARTS.get(path.suffix)
+    if not path.is_file() or backup.exists() or _record_of(path).exists():
+        return None
+    is_result = re.match(start, path.read_bytes()) if start else holds_predictions(path)
+    return backup if is_result else None
 
 
 def require_replaceable(*paths: Path) -> None:
     for path in paths:
-        if path.exists() and not is_ours(path):
+        if path.exists() and not is_ours(path) and not _backup_for(path):
             raise GahneError(
                 f"{path} was not written by dgl-gahne, or has changed since, and a result needs "
                 "its name. Move or delete it, and start again."
@@ -68,9 +64,11 @@ def require_replaceable(*paths: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """As `files.atomic`, for a result."""
     require_replaceable(path)
+    record = _record_of(path)
     with files.atomic(path) as partial:
-        record = _record_of(path)
         yield partial
+        if backup := _backup_for(path):
+            path.rename(backup)
         # Both versions are recorded before the rename, so a kill leaves no file disowned.
         hashes = [files.hash_file(each) for each in (partial, path) if each.exists()]
         files.write_text(record, " ".join(hashes))
@@ -83,7 +81,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def discard(*paths: Path) -> None:
-    for path in filter(is_ours, paths):
-        record = _record_of(path)
-        path.unlink()
-        record.unlink()
+    """Take outdated results out of sight."""
+    for path in paths:
+        if is_ours(path):
+            path.unlink()
+            _record_of(path).unlink()
+        elif backup := _backup_for(path):
+            path.rename(backup)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dgl_gahne.config.loading import RUN_CONFIG, RUN_RECORD, dump_config
+from dgl_gahne.config.loading import REMARK, RUN_CONFIG, RUN_RECORD, dump_config
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.upgrades import ADDED, Flat, flatten, upgraded
 from dgl_gahne.errors import GahneError
@@ -137,5 +137,4 @@ class RunFolder:
     def write_settings(self, config: Config, identity: Identity) -> None:
         record = {"identity": identity.settings, "given": identity.given}
         files.write_json(self.record, {"format_version": RUN_FORMAT} | record)
-        remark = "# This file trains the run in its own folder, unless you pass output=DIR.\n"
-        files.write_text(self.config, remark + dump_config(config))
+        files.write_text(self.config, REMARK + dump_config(config))

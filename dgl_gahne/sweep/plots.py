@@ -123,7 +123,8 @@ def _figures(results: Results) -> Iterator[tuple[str, Figure]]:
 def draw(results: Results, folder: Path) -> list[str]:
     """Returns the names of the files."""
     for pattern in ("scores.png", "curve-[0-9]*.png", "tsne-[0-9]*.png"):
-        ownership.discard(*folder.glob(pattern))  # the sweep file may no longer ask for them
+        # The sweep file may no longer ask for them.
+        ownership.discard(*filter(ownership.is_ours, folder.glob(pattern)))
     names = []
     plain_text = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
     with plain_text, warnings.catch_warnings():

@@ -70,8 +70,7 @@ class Results:
         }
 
     def only(self, dataset: str, variant: str) -> Series:
-        (series,) = self.at(dataset, variant).values()
-        return series
+        return next(iter(self.at(dataset, variant).values()))
 
     def published(self, dataset: str, variant: str, score: str) -> float | None:
         """In percent. They are test figures, so validation shows none."""

@@ -152,7 +152,7 @@ class Classification(Task):
         (chosen, loss), truth = self.predict(vectors, nodes), self.truth(nodes)
         scores = ClassCounts.of(chosen, truth, len(self.labels.classes)).scores()
         if ogb_name:
-            from dgl_gahne.data.ogb import official_accuracy
+            from dgl_gahne.data.ogb.evaluator import official_accuracy
 
             names = np.array(self.labels.classes)
             scores["accuracy"] = official_accuracy(ogb_name, names[truth], names[chosen])

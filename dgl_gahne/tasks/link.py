@@ -140,7 +140,7 @@ class LinkPrediction(Task):
         most = MOST_HELD_OUT if self.graph.held_out else None
         scores = scorer.score(split, by_type, weights, most if final else _MOST_VALIDATED)
         if final and data.source == "ogb" and self.graph.held_out:
-            from dgl_gahne.data.ogb import official_link_scores
+            from dgl_gahne.data.ogb.evaluator import official_link_scores
 
             scores |= official_link_scores(
                 data.name, *scorer.against_given(split, by_type, weights)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.ops.indices import derived_seed
-from dgl_gahne.runtime.devices import pinned, to_device
+from dgl_gahne.runtime.devices import map_tensors, pinned, to_device
 from dgl_gahne.runtime.dgl_import import single_thread
 from dgl_gahne.runtime.ranks import usable_cores
 from dgl_gahne.sampling.batch import Batch
@@ -73,9 +73,11 @@ class Loader:
             mass = (np.ones(len(nodes)) if targets.mass is None else targets.mass).astype(
                 np.float32
             )
-        dtype, device = torch.bfloat16 if self.bfloat16 else torch.float32, self._task.world.device
         with sampler.neighbours.hiding(targets.hidden):
-            graph = sampler.batch(nodes, self._fanouts, mass, dtype)
+            graph = sampler.batch(nodes, self._fanouts, mass)
+        if self.bfloat16:  # here, so that half as much crosses to a GPU
+            graph.inputs.fixed = map_tensors(graph.inputs.fixed, Tensor.bfloat16)
+        device = self._task.world.device
         batch = TrainingBatch(graph, seeds, targets.values, targets.total)
         return to_device(pinned(batch) if device.type == "cuda" else batch, device)
 

@@ -77,10 +77,11 @@ class Loop:
                 state.step, state.loss_sum, state.seconds = 0, 0.0, 0.0
                 line += validate(state)
                 self._require_finite(state.history[-1]["valid"].get("loss", 0), state.epoch)
-                self._save_after_epoch(stop)
+                stopping = self._save_after_epoch(stop)
                 progress.say(line)
                 for function in self._on_epoch:
                     function(copy.deepcopy(state.history[-1]))
+                self._stop_if(stopping)
         state.best_epoch = state.best_epoch or state.epoch
         del self._tensors, self._checkpoints  # frees the optimizer's state before the export
 
@@ -105,7 +106,8 @@ class Loop:
                 self._collect_loss()
             if stopping or saving:
                 state.seconds += time.monotonic() - started
-                self._save(then_stop=stopping)
+                self._save()
+                self._stop_if(stopping)
                 started = time.monotonic()
         self._collect_loss()
         state.seconds += time.monotonic() - started
@@ -123,17 +125,18 @@ class Loop:
                 "or scale down very large features. Checkpoints are intact."
             )
 
-    def _save_after_epoch(self, stop: Event) -> None:
-        """Save, unless epochs are so short that saving would take most of the time."""
+    def _save_after_epoch(self, stop: Event) -> bool:
+        """Save, unless that would take most of the time. Returns whether to stop."""
         unsaved, cost = time.monotonic() - self._saved_at, self._save_seconds
         due = cost < _CHEAP_SAVE_SECONDS or unsaved > min(
             _WORK_PER_SAVE * cost, _MOST_UNSAVED_SECONDS
         )
         stopping, saving = self._world.start_vote(stop.is_set(), due)()
         if stopping or saving or self._finished():
-            self._save(then_stop=stopping)
+            self._save()
+        return stopping
 
-    def _save(self, then_stop: bool) -> None:
+    def _save(self) -> None:
         started, state = time.monotonic(), self.state
         for tensor in filter(
             torch.is_floating_point, self._tensors.values()
@@ -142,8 +145,10 @@ class Loop:
         self._checkpoints.save(state)
         self._saved_at = time.monotonic()
         self._save_seconds = self._saved_at - started
-        if then_stop:
+
+    def _stop_if(self, stopping: bool) -> None:
+        if stopping:
             raise StoppedError(
-                f"Stopped after {state.epoch} epoch(s) and {state.step} step(s), with a checkpoint "
-                "saved. The same command resumes."
+                f"Stopped after {self.state.epoch} epoch(s) and {self.state.step} step(s), with a "
+                "checkpoint saved. The same command resumes."
             )

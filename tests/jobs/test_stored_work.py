@@ -34,8 +34,8 @@ def test_a_copy_trains_on_and_the_original_stays(tmp_path, names_the_original):
     original = train_here(write_project(tmp_path), tmp_path / "run")
     copy, before = shutil.copytree(original, tmp_path / "copy"), content(original)
     if names_the_original:  # as version 1 did
-        with (copy / "config.yaml").open("a") as file:
-            file.write(f"output: {original}\n")
+        settings = yaml.safe_load((copy / "config.yaml").read_text())
+        (copy / "config.yaml").write_text(yaml.safe_dump(settings | {"output": str(original)}))
     assert main(["train", "--config", str(copy / "config.yaml"), "train.epochs=5"]) == 0
     assert content(original) == before and len(metrics(copy)["history"]) == 5
     assert dgl_gahne.load_run(copy).config.output == copy
@@ -54,6 +54,21 @@ def test_a_users_predictions_in_a_link_export_are_kept(released, capsys, listed,
     before = content(released / "out")
     assert main(["embed", "links", "--out", "out"]) == 1
     assert "predictions.parquet" in capsys.readouterr().err and content(released / "out") == before
+
+
+def test_an_output_that_is_typed_into_a_runs_config_is_used(tmp_path):
+    run = train_here(write_project(tmp_path), tmp_path / "run")
+    with (run / "config.yaml").open("a") as file:
+        file.write(f"output: {tmp_path / 'other'}\n")
+    assert main(["train", "--config", str(run / "config.yaml"), "train.epochs=4"]) == 0
+    assert [len(metrics(each)["history"]) for each in (run, tmp_path / "other")] == [3, 4]
+
+
+def test_changed_predictions_in_an_export_are_kept(released):
+    assert main(["embed", "gcn", "--out", "out"]) == 0
+    pd.read_parquet("out/predictions.parquet").head().to_parquet("out/predictions.parquet")
+    assert main(["embed", "gcn", "--out", "out"]) == 1
+    assert len(pd.read_parquet("out/predictions.parquet")) == 5
 
 
 def test_a_released_export_is_replaced(released):
@@ -107,7 +122,9 @@ def test_a_sweep_replaces_only_its_own_results(tmp_path, capsys):
     assert main(command) == 0
     for record in folder.glob(".*"):  # as commit 00ae2eb left it
         record.unlink()
+    (folder / "results.md").write_text(edited := (folder / "results.md").read_text() + "Notes")
     assert main(command) == 0 and (folder / "curve-7.png").read_text() == "mine"
+    assert (folder / "results.md.bak").read_text() == edited
     with (folder / "results.md").open("a") as file:
         file.write("My notes")
     assert main(command) == 1 and (folder / "results.md").read_text().endswith("My notes")

@@ -9,7 +9,7 @@ import dgl_gahne
 from dgl_gahne import GahneError
 from dgl_gahne.graph.data import GraphData, NodeSet
 from tests.support.graphs import cyclic_labels, relation, trained
-from tests.support.jobs import metrics, vectors, write_project
+from tests.support.jobs import finish, metrics, start, torchrun_command, vectors, write_project
 
 pytestmark = pytest.mark.slow
 NETWORKS = ["gahne", "gcn", "gat", "han", "dhne", "rgcn"]
@@ -73,6 +73,8 @@ def test_the_module_finds_its_frames_in_the_cache_or_asks_for_them(tmp_path):
     with pytest.raises(GahneError, match="Pass it again as frames"):
         run.model(f"data.cache={tmp_path / 'empty'}")
     frames["writes.csv"].loc[-1] = ["newcomer", "p3"]
+    run.embed(tmp_path / "changed", frames=frames)
+    assert run.model()({"author": None})["author"].shape == (15, 8)
     assert run.model(frames=frames)({"author": ["newcomer"]})["author"].any()
 
 
@@ -91,3 +93,31 @@ def test_on_epoch_gets_each_record_and_can_prune(name, tmp_path):
         dgl_gahne.train(config, *settings, on_epoch=prune)
     run = dgl_gahne.train(config, *settings, on_epoch=prune)
     assert seen == run.metrics["history"] and [each["epoch"] for each in seen] == [1, 2, 3]
+
+
+def test_the_modules_classes_are_those_of_its_head(tmp_path):
+    run = dgl_gahne.train(write_project(tmp_path), f"output={tmp_path / 'run'}")
+    papers = tmp_path / "papers.csv"
+    papers.write_text(papers.read_text().replace(",db,", ",zz,"))
+    model = run.model()
+    assert model.classes == ["db", "ml", "os"]
+    everyone = model({"paper": None})["paper"]
+    torch.testing.assert_close(model({"paper": None}, fanout=[-1, 100])["paper"], everyone)
+
+
+PRUNING = """
+import sys, dgl_gahne
+def prune(record):
+    raise LookupError(record["epoch"])
+for seed in range(2):
+    try:
+        dgl_gahne.train(sys.argv[1], f"output={sys.argv[1]}-{seed}", on_epoch=prune)
+    except LookupError as error:
+        print(f"pruned trial {seed} after {error}.", flush=True)
+"""
+
+
+def test_pruning_ends_a_trial_on_all_ranks_and_the_next_can_start(tmp_path):
+    (tmp_path / "study.py").write_text(PRUNING)
+    output = finish(start(*torchrun_command(2, tmp_path / "study.py", write_project(tmp_path))))
+    assert [output.count(f"pruned trial {seed} after 1.") for seed in range(2)] == [2, 2]

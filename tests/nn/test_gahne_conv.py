@@ -77,6 +77,7 @@ def test_mistakes_are_named():
         (lambda: GahneConv(graph, 5, 4, "max"), "gated"),
         (lambda: GahneConv(graph, 5, 4)(graph, features), r"expected \[14, 5\] for 'author'"),
         (lambda: GahneConv(graph, WIDTHS, 4, order=2)(block, features), "needs 2 blocks"),
+        (lambda: GahneConv(graph, 5, 4, order=2)([block, block], features), "input side first"),
     ]:
         with pytest.raises(GahneError, match=message):
             mistake()

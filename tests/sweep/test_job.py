@@ -112,9 +112,9 @@ def test_equal_runs_are_shared_and_changed_ones_are_not(sweep_file, trainings):
 
 
 def test_a_stopped_run_resumes(sweep_file, monkeypatch):
-    path, save = sweep_file(), Loop._save
+    path, stop = sweep_file(), Loop._stop_if
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "_save", lambda self, then_stop: save(self, True))
+        patch.setattr(Loop, "_stop_if", lambda self, stopping: stop(self, True))
         assert sweep(path) == 143
     assert sweep(path) == 0
     (run,) = RUNS.iterdir()

@@ -176,7 +176,7 @@ def prepare_frames(
             others = [path for path in found if path not in paths.values()]
             hashes += content_hashes(others, home / "hashes.json")
             fingerprint, encoders = identify(config, hashes, fitted_on, encoders)
-            return open_or_build(home, fingerprint, config.directed, read)
+            return open_or_build(home, fingerprint, config.directed, read, fitted_on)
         except GahneError as error:
             raise GahneError(in_users_words(str(error))) from error
         finally:

@@ -98,14 +98,14 @@ def read(graph: Any, directed: list[str], trained: dict[str, Any] | None = None)
 
 
 def prepare_heterograph(
-    config: DataConfig, graph: Any, trained: dict[str, Any] | None = None
+    config: DataConfig, graph: Any, fitted_on: str | None = None, trained: Any = None
 ) -> PreparedGraph:
     data = read(graph, config.directed, trained)
     # Graphs of one shape share a home, so a changed graph replaces its earlier store.
     home = home_of(config, "memory", [[r.src_type, r.name, r.dst_type] for r in data.relations])
     with cache.locked(home / "lock"):
         fingerprint = _fingerprint(data, config.directed)
-        stored = open_or_build(home, fingerprint, config.directed, lambda scratch: data)
+        stored = open_or_build(home, fingerprint, config.directed, lambda _: data, fitted_on)
         # The same content may have been stored from other keys, or with other reverse edges.
         graph = replace(stored, encoders=data.encoders, notes=data.notes)
         cache.hold(graph.folder, owner=graph)

@@ -64,9 +64,7 @@ class RelationMeanSampler(Sampler):
             parts.append(to_device(means, table.device) @ table)
         return side_by_side(parts, rows)
 
-    def inputs(
-        self, nodes: np.ndarray, fanout: int | None, dtype: torch.dtype = torch.float32
-    ) -> Inputs:
+    def inputs(self, nodes: np.ndarray, fanout: int | None) -> Inputs:
         typed, etypes = self.graph.by_type(nodes), self.graph.schema.etypes
         (hop,) = self.neighbours.incoming(typed, fanout, 1)
         inputs = Inputs(self._layout(typed, hop))

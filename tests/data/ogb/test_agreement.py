@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from dgl_gahne.data import synthetic
-from dgl_gahne.data.ogb import csv_gz, official_accuracy, write_generated
+from dgl_gahne.data.ogb import DATASETS, csv_gz, write_generated
 from dgl_gahne.data.ogb.dataset import import_ogb
-from dgl_gahne.data.ogb.source import DATASETS
+from dgl_gahne.data.ogb.evaluator import official_accuracy
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, TRAIN, VALID
 
 

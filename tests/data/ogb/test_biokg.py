@@ -75,7 +75,7 @@ def test_held_out_edges_are_new_and_predictable_and_wrong_answers_are_wrong(copy
             assert not linked[edges.wrong_src[own], dst[:, None]].any()
             true_scores.append(paths[src, dst])
             wrong_scores.append(paths[src[:, None], edges.wrong_dst[own]])
-    scores = ogb.official_link_scores(NAME, *map(np.concatenate, (true_scores, wrong_scores)))
+    scores = evaluator.official_link_scores(NAME, *map(np.concatenate, (true_scores, wrong_scores)))
     assert scores["hits@10"] > 0.1  # chance is 0.02
 
 
@@ -154,7 +154,7 @@ def test_official_link_scores_count_a_tie_as_half(monkeypatch):
     monkeypatch.setattr(evaluator, "_EDGES_IN_CHUNK", 2)
     wrong = np.array([[0.0, 0, 0, 0], [2, 1, 0, 0], [2, 2, 2, 2]])
     expected = {"mrr": (1 + 1 / 2.5 + 1 / 5) / 3, "hits@1": 1 / 3, "hits@3": 2 / 3, "hits@10": 1}
-    assert ogb.official_link_scores(NAME, np.ones(3), wrong) == pytest.approx(expected)
+    assert evaluator.official_link_scores(NAME, np.ones(3), wrong) == pytest.approx(expected)
 
 
 def test_a_runs_scores_are_those_of_its_export_on_ogbs_own_split(copy_of, tmp_path):

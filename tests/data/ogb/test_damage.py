@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from dgl_gahne.data.ogb import mag, mag240m, raw
-from dgl_gahne.data.ogb.source import DATASETS
+from dgl_gahne.data.ogb import DATASETS, mag, mag240m, raw
 from dgl_gahne.errors import GahneError
 
 CITES = "raw/relations/paper___cites___paper/edge.csv.gz"

@@ -14,7 +14,7 @@ import pytest
 
 from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
-from dgl_gahne.data.ogb.source import DATASETS
+from dgl_gahne.data.ogb import DATASETS
 from dgl_gahne.errors import GahneError
 
 RANK = """
@@ -23,7 +23,7 @@ from dataclasses import replace
 from pathlib import Path
 from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import ogb
-from dgl_gahne.data.ogb.source import DATASETS
+from dgl_gahne.data.ogb import DATASETS
 
 url, root, scratch = sys.argv[1:]
 DATASETS["ogbn-mag"] = replace(DATASETS["ogbn-mag"], url=lambda: url)
@@ -37,8 +37,8 @@ import sys, threading, types
 sys.modules["outdated"] = outdated = types.ModuleType("outdated")
 outdated.check_outdated = lambda *arguments: print("version check")
 exec(sys.argv[1])
-from dgl_gahne.data import ogb
-assert ogb.official_accuracy("ogbn-mag", [1], [1]) == ogb.official_accuracy("mag240m", [1], [1])
+from dgl_gahne.data.ogb.evaluator import official_accuracy
+assert official_accuracy("ogbn-mag", [1], [1]) == official_accuracy("mag240m", [1], [1])
 assert sys.modules["outdated"] is outdated and threading.active_count() == 1
 """
 

@@ -1,4 +1,4 @@
-# This file trains the run in its own folder, unless you pass output=DIR.
+# This file trains the run in its own folder, unless you set `output`.
 data:
   root: ../data
   cache: null
