@@ -56,6 +56,8 @@ def sections_in(annotation: Any, path: str) -> Iterator[tuple[str, Any]]:
 def default_of(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
+    if field.json_schema_extra:
+        return "`auto`"
     if field.default is None or isinstance(field.default, BaseModel):
         return ""
     return f"`{json.dumps(field.default).replace(chr(34), '')}`"

@@ -1,8 +1,14 @@
 """What all config sections share."""
 
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+
+def chosen(default: Any, description: str, **limits: Any) -> Any:
+    """A field that is `auto` unless it is given. `default` is its value where no rule applies."""
+    return Field(default, description=description, json_schema_extra={"auto": True}, **limits)
 
 
 class Section(BaseModel):
@@ -11,6 +17,14 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_is_not_given(cls, values: Any) -> Any:
+        auto = [name for name, field in cls.model_fields.items() if field.json_schema_extra]
+        if not isinstance(values, dict):
+            return values
+        return {key: value for key, value in values.items() if key not in auto or value != "auto"}
 
 
 class DataSection(Section):
@@ -26,6 +40,12 @@ class DataSection(Section):
         None,
         description="Folder for downloads and prepared graphs. Default: `$GAHNE_CACHE`, else "
         "`~/.cache/dgl-gahne`.",
+    )
+    sparse_features: bool = Field(
+        True,
+        description="Keep text, categories and sparse matrices of more than 128 columns sparse, "
+        "weighted by TF-IDF, and give the layers a projection of them. If false, each is stored as "
+        "dense columns of 0 and 1.",
     )
     directed: list[str] = Field(
         [],

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from dgl_gahne.config.base import Section
+from dgl_gahne.config.base import Section, chosen
 from dgl_gahne.config.registry import MODELS
 
 AggregatorName = Literal["gated", "attention", "pooling", "mean"]
@@ -18,21 +18,35 @@ class ModelConfig(Section):
         description=f"GAHNE, a baseline network, a random-walk method or graph2vec: {MODELS}.",
     )
     aggregator: AggregatorName = Field("gated", description="How a node's channels are combined.")
-    hidden: int = Field(64, ge=1, le=4096, description="Width of the layers and the embedding.")
+    hidden: int = chosen(
+        64, "Width of the embedding. `auto` is 64, and up to 256 for many classes.", ge=1, le=4096
+    )
+    layer_width: int | None = chosen(
+        None, "Width of GAHNE's layers. `auto` is 64, or `hidden` if that is given.", ge=1, le=4096
+    )
     layers: int = Field(2, ge=1, le=16, description="Depth of both branches.")
     order: int = Field(1, ge=1, le=8, description="K: the hops that a channel's filter spans.")
     attention_width: int = Field(128, ge=1, le=4096, description="Width of the attention vector.")
-    dropout: float = Field(0.5, ge=0, lt=1, description="Dropout on each layer's input.")
+    dropout: float = chosen(
+        0.5, "Dropout on each layer's input. See [the defaults](model.md#defaults).", ge=0, lt=1
+    )
     own_features: bool = Field(
         True,
-        description="Add a linear map of a labelled node's own features to its embedding. The "
+        description="Give a node's own features and structure a direct way into its embedding. The "
         "paper has none, so there they count only as one neighbour among many.",
     )
-    label_share: Literal["auto"] | Annotated[float, Field(ge=0, lt=1)] = Field(
+    own_layer: bool = chosen(
+        False, "Add a hidden layer to that way. `auto` does with structure inputs."
+    )
+    label_share: Literal["auto", "learned"] | Annotated[float, Field(ge=0, lt=1)] = Field(
         "auto",
         description="The share of a labelled node's embedding that comes from other nodes' "
-        "training labels. The paper has 0. `auto` is 0.5 on a small graph with up to 4,000 "
-        "training nodes and one label a node, else 0.",
+        "training labels. The paper has 0. `auto` is `learned` in classification.",
+    )
+    label_inputs: Literal["folds", "leave_one_out"] = Field(
+        "folds",
+        description="How they are computed. `leave_one_out` is that of earlier runs, and takes up "
+        "to 10,000 training nodes and a fixed share.",
     )
     branches: Literal["both", "channels", "whole_twice"] = Field(
         "both",
@@ -44,11 +58,17 @@ class ModelConfig(Section):
         description="Ablation of GAHNE: the only channel that counts. Give its relation's name, "
         "or the full name that training prints, such as `paper -cites> paper`.",
     )
-    inputs: Literal["auto", "mean", "learned"] = Field(
+    inputs: Literal["auto", "structure", "mean", "learned"] = Field(
         "auto",
-        description="What types without features start from: the mean of their neighbours' "
-        "features, or learned rows. `auto` learns rows on a small graph, unless the labelled "
-        "type has 100 features or more. A type with no path to any features always learns rows.",
+        description="What types without features start from: `mean`, the mean of their neighbours' "
+        "features; `structure`, that and structure inputs for every node; or `learned` rows. "
+        "`auto` is `structure` for GAHNE on labels.",
+    )
+    structure_width: int = chosen(
+        128,
+        "Columns of the structure inputs. `auto` is 128, and less on a tiny graph.",
+        ge=1,
+        le=1024,
     )
     heads: int = Field(8, ge=1, description="Attention heads of `gat` and `han`.")
     metapaths: list[list[str]] = Field(
@@ -57,10 +77,17 @@ class ModelConfig(Section):
         "such as `[author, paper, author]`. For `han` that is a type that the task trains.",
     )
 
+    @property
+    def width(self) -> int:
+        """Of GAHNE's layers."""
+        return self.layer_width or self.hidden
+
     @model_validator(mode="after")
     def _channel_needs_channels(self) -> "ModelConfig":
         if self.channel is not None and self.branches == "whole_twice":
             raise ValueError("`channel` picks a channel, and `branches: whole_twice` has none")
+        if (self.label_share, self.label_inputs) == ("learned", "leave_one_out"):
+            raise ValueError("`label_inputs: leave_one_out` takes a number as `label_share`")
         return self
 
 

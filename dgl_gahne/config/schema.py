@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from dgl_gahne.config.base import Section
+from dgl_gahne.config.base import Section, chosen
 from dgl_gahne.config.model import Graph2VecConfig, ModelConfig, WalksConfig
 from dgl_gahne.config.registry import TASKS
 from dgl_gahne.config.sources import CollectionData, MemoryData, OgbData, SyntheticData, TuData
@@ -31,14 +31,12 @@ class SamplingConfig(Section):
     fanout: Literal["auto"] | Fanout | list[Fanout] = Field(
         "auto",
         description="Neighbours sampled for each relation: a number, `all`, or a list with one "
-        "for each layer, input layer first. `auto` is `all` when a small graph trains as one "
-        "batch, else 10.",
+        "for each layer, input layer first. See [the defaults](model.md#defaults).",
     )
     batch_size: Literal["auto", "all"] | PositiveInt = Field(
         "auto",
         description="Training nodes, or linked pairs of nodes, in a step, over all ranks. For "
-        "links `all` is a fifth of the pairs. `auto` is `all` on a small graph with no fan-out "
-        "set, else 1,024 nodes or 4,096 pairs.",
+        "links `all` is a fifth of the pairs. See [the defaults](model.md#defaults).",
     )
     first_hop: Literal["exact", "sampled"] = Field(
         "exact",
@@ -52,22 +50,34 @@ class TrainConfig(Section):
     """The `train` section: the optimizer, the schedule and the hardware."""
 
     epochs: int = Field(200, ge=1, description="The most epochs. Raise it to continue a run.")
-    patience: PositiveInt | None = Field(
+    patience: PositiveInt | None = chosen(
         30,
-        description="Stop after this many epochs with neither a better validation score nor a "
-        "lower validation loss. `null` runs every epoch and keeps the last model, not the best.",
+        "Stop after this many epochs with neither a better validation score nor a lower validation "
+        "loss. `null` runs every epoch and keeps the last model, not the best.",
     )
-    lr: float = Field(0.01, gt=0, description="Adam's learning rate.")
+    keep_by: str | None = Field(
+        "auto",
+        description="The validation score that picks the epoch to keep, by its name in "
+        "`metrics.json`. For classes, `auto` is the mean of Micro-F1 and Macro-F1, or "
+        "`average_precision` with two classes or several labels a node, and `null` is Micro-F1. "
+        "For links both are `mrr`.",
+    )
+    tune_decisions: bool = Field(
+        True, description="Favour rare classes in predictions, if that clearly helps on validation."
+    )
+    lr: float = chosen(0.01, "Adam's learning rate at the start.", gt=0)
+    lr_half_life: float | None = chosen(
+        None, "Epochs in which it halves. `null` keeps it constant.", gt=0
+    )
     weight_decay: Literal["auto"] | Annotated[float, Field(ge=0)] = Field(
         "auto",
-        description="L2 penalty. `auto` is the paper's 0.0005 up to 2,000 training nodes and "
-        "falls in inverse proportion above that.",
+        description="L2 penalty. See [the defaults](model.md#defaults).",
     )
     average_epochs: Literal["auto"] | PositiveInt = Field(
         "auto",
         description="Validate and keep a running average of the weights over about this many "
-        "epochs. The paper has 1, which is none. `auto` is 20 for GAHNE when an epoch is one "
-        "step, 4 for links with `batch_size: all`, else 1.",
+        "epochs. The paper has 1, which is none. `auto` is 1, except for GAHNE without structure "
+        "inputs and with `batch_size: all`: then 20, or 4 for links.",
     )
     seed: int = Field(0, ge=0, description="Seed of the weights, the batches and the dropout.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
@@ -131,6 +141,9 @@ class ExportConfig(Section):
     )
     formats: list[Literal["parquet", "npy", "word2vec"]] = Field(
         ["parquet"], min_length=1, description="File formats to write."
+    )
+    probabilities: bool = Field(
+        False, description="Give `predictions.parquet` a column for every class's probability."
     )
     report: bool = Field(True, description="Write `report.html` after training.")
     batch_size: PositiveInt = Field(

@@ -8,6 +8,7 @@ from dgl_gahne.config.base import DataSection, Section
 from dgl_gahne.errors import suggest
 
 MAX_FEATURE_WIDTH = 32_768
+MAX_VOCABULARY, DENSE_VOCABULARY = 1_000_000, 1000
 FILE = (
     "A CSV, TSV or other delimited text file (plain or `.gz`), a Parquet or `.npy` file, or a "
     "glob of such files, under `root`."
@@ -85,11 +86,12 @@ class Feature(Section):
     date_format: str | None = Field(
         None, description="A `strptime` pattern such as `%d/%m/%Y`. Default: ISO 8601, year first."
     )
-    vocabulary: int = Field(
-        1000,
+    vocabulary: int | None = Field(
+        None,
         ge=1,
-        le=MAX_FEATURE_WIDTH,
-        description="How many of the most frequent categories or words are kept.",
+        le=MAX_VOCABULARY,
+        description=f"How many of the most frequent categories or words are kept. Default: "
+        f"{MAX_VOCABULARY:,}, or {DENSE_VOCABULARY:,} without `sparse_features`.",
     )
 
     @property

@@ -10,7 +10,16 @@ from typing import Any
 Flat = dict[str, Any]  # settings by key path, such as "model.hidden"
 
 # For each added setting, the value that does what releases without it did.
-ADDED: Flat = {}
+ADDED: Flat = {
+    "data.sparse_features": False,
+    "model.layer_width": None,
+    "model.own_layer": False,
+    "model.label_inputs": "leave_one_out",
+    "model.structure_width": 128,
+    "train.keep_by": None,
+    "train.tune_decisions": False,
+    "train.lr_half_life": None,
+}
 RENAMED: dict[str, str] = {}
 
 

@@ -112,7 +112,7 @@ def _open_graph(folder: Path, graph: PreparedGraph) -> PreparedGraph:
         folder=folder,
         edge_counts=tuple(files.read_json(folder / "edge_counts.json")),
         adjacency=tuple(
-            open_etype(folder / f"arc-{etype}") for etype in range(len(graph.adjacency))
+            open_etype(folder / f"etype-{etype}") for etype in range(len(graph.adjacency))
         ),
         # Without the neighbour means, which were taken over all edges.
         spaces={t: Space(s.table[: graph.counts[t]], {t: 0}) for t, s in graph.spaces.items()},

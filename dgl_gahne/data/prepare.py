@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from dgl_gahne.config.schema import DataConfig
+from dgl_gahne.config.tables import DENSE_VOCABULARY
 from dgl_gahne.data.store import STORE_VERSION, open_store, write_store
 from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.graph.data import GraphData
@@ -70,17 +71,27 @@ def open_or_build(
     # What earlier contents of the same files left, unless a job is still using it.
     for other in set(home.glob("*v*-*")) - kept if cache.is_writable(home) else ():
         cache.remove_unless_held(other)
-    cache.hold(folder, owner=graph)
+    cache.hold(folder, owner=graph.schema)
     return graph
 
 
 def home_of(config: DataConfig, *names: Any) -> Path:
-    return cache.cache_folder(config.cache) / "prepared" / files.digest(names)
+    encodes = config.source == "tables" and any(table.features for table in config.nodes.values())
+    name = files.digest([*names, encodes and config.sparse_features])
+    return cache.cache_folder(config.cache) / "prepared" / name
 
 
 def settings_of(config: DataConfig) -> dict[str, Any]:
+    """What the fingerprint covers. `sparse_features` is a part of the run's identity instead."""
+    left_out = {"root", "cache", "sparse_features"}
     # Without defaults, so that a setting which a later release adds leaves fingerprints alone.
-    return config.model_dump(mode="json", exclude={"root", "cache"}, exclude_defaults=True)
+    settings = config.model_dump(mode="json", exclude=left_out, exclude_defaults=True)
+    if config.source == "tables" and not config.sparse_features:
+        for table in settings.get("nodes", {}).values():
+            for feature in table.get("features", []):
+                if feature.get("vocabulary") == DENSE_VOCABULARY:  # which is then the default
+                    del feature["vocabulary"]
+    return settings
 
 
 def identify(
@@ -145,6 +156,6 @@ def prepare_or_reopen(
     if config.source == "memory" or getattr(config, "frames", None):
         for folder in home_of(config).parent.glob(f"*/v{STORE_VERSION}-{fitted_on}"):
             if graph := _open_if_whole(folder, fitted_on):
-                cache.hold(folder, owner=graph)
+                cache.hold(folder, owner=graph.schema)
                 return graph
     return prepare(config, fitted_on, encoders)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 from pydantic import TypeAdapter
 
 from dgl_gahne.data.csc import open_etype, write_etype
@@ -18,9 +19,10 @@ from dgl_gahne.graph.schema import Schema
 from dgl_gahne.storage import files
 
 # Part of the folder's name: a release with another layout prepares the graph anew.
-STORE_VERSION = 2
+STORE_VERSION = 3
 _INT32_MAX = np.iinfo(np.int32).max
 _MOST_RELATIONS = 2000
+_CSR = ("data", "indices", "indptr")
 
 
 def _check(data: GraphData) -> None:
@@ -46,7 +48,9 @@ def write_etypes(
         if etype.src != etype.dst:
             direction = "forward" if into == channel.dst_type else "backward"
         nodes = counts[etype.dst]
-        write_etype(folder / f"arc-{index}", relations[etype.channel], direction, nodes, index_type)
+        write_etype(
+            folder / f"etype-{index}", relations[etype.channel], direction, nodes, index_type
+        )
     for relation in relations:
         files.release(relation.src)
         files.release(relation.dst)
@@ -62,6 +66,14 @@ def _write_ids(path: Path, ids: pa.Array | pa.ChunkedArray) -> None:
 
 def _open_ids(path: Path) -> pa.Array:
     return pa.ipc.open_file(pa.memory_map(str(path))).read_all()["id"].combine_chunks()
+
+
+def _open_sparse(folder: Path, node_type: int, shapes: dict[str, list[int]]) -> dict[str, Any]:
+    def matrix(number: int, shape: list[int]) -> Any:
+        names = (folder / f"sparse-{node_type}-{number}-{part}.npy" for part in _CSR)
+        return scipy.sparse.csr_matrix(tuple(map(files.map_array, names)), tuple(shape))
+
+    return {name: matrix(number, shape) for number, (name, shape) in enumerate(shapes.items())}
 
 
 def _write_labels(folder: Path, labels: Labels) -> dict[str, Any]:
@@ -118,13 +130,16 @@ def write_store(folder: Path, data: GraphData, directed: Collection[str]) -> Non
     write_held_out(folder, held_out)
 
     widths = [0 if found.features is None else found.features.shape[1] for found in nodes]
-    adjacency = [open_etype(folder / f"arc-{index}") for index in range(len(schema.etypes))]
+    adjacency = [open_etype(folder / f"etype-{index}") for index in range(len(schema.etypes))]
     spaces = {}
     for index, found in enumerate(nodes):
         if found.features is not None and widths[index]:
             path = folder / f"space-{index}.npy"
             starts = write_space(path, index, found.features, schema, counts, widths, adjacency)
             spaces[index] = starts
+        for number, matrix in enumerate(found.sparse.values()):
+            for part in _CSR:
+                np.save(folder / f"sparse-{index}-{number}-{part}.npy", getattr(matrix, part))
         if found.ids is not None:
             _write_ids(folder / f"ids-{index}.arrow", found.ids)
     description = {
@@ -138,6 +153,7 @@ def write_store(folder: Path, data: GraphData, directed: Collection[str]) -> Non
         "generated": data.generated,
         "encoders": data.encoders,
         "feature_spans": {name: found.feature_spans for name, found in data.nodes.items()},
+        "sparse": [{name: m.shape for name, m in found.sparse.items()} for found in nodes],
         "notes": data.notes,
         "held_out": {name: edges.wrong_src is not None for name, edges in held_out.items()},
     }
@@ -157,7 +173,9 @@ def open_store(folder: Path, fingerprint: str) -> PreparedGraph:
         schema=schema,
         counts=tuple(described["counts"]),
         edge_counts=tuple(described["edge_counts"]),
-        adjacency=tuple(open_etype(folder / f"arc-{index}") for index in range(len(schema.etypes))),
+        adjacency=tuple(
+            open_etype(folder / f"etype-{index}") for index in range(len(schema.etypes))
+        ),
         widths=tuple(described["widths"]),
         spaces={
             int(space): Space(
@@ -172,6 +190,7 @@ def open_store(folder: Path, fingerprint: str) -> PreparedGraph:
         generated=described["generated"],
         encoders=described["encoders"],
         feature_spans=described["feature_spans"],
+        sparse=tuple(_open_sparse(folder, *each) for each in enumerate(described["sparse"])),
         notes=described["notes"],
         held_out=open_held_out(folder, described["held_out"]),
     )

@@ -21,6 +21,7 @@ _MOST_CELLS, _MOST_EDGES = 4_000_000, 4_000_000  # over all features, over all r
 _SMALLEST_CLASS = 10  # a smaller one is told apart by chance too often
 _TOLERANCE = 0.03  # errors, as a share of the class or of the rest, whichever is smaller
 _PURITY = 0.95
+_LEAST_SHARE = 0.2  # of the classes or nodes. Among many classes, a few are honestly easy to tell
 _RANGE = (0.01, 0.99)  # quantiles, so that a few strays do not stretch it
 
 
@@ -97,6 +98,9 @@ def _given_away(errors: np.ndarray, truth: sparse.csc_array, labels: Labels) -> 
     sizes = truth.sum(axis=0)
     smaller = np.minimum(sizes, truth.shape[0] - sizes)
     found = (smaller >= _SMALLEST_CLASS) & (errors <= _TOLERANCE * smaller)
+    few = found.sum() < _LEAST_SHARE * (smaller >= _SMALLEST_CLASS).sum()
+    if few and sizes[found].sum() < _LEAST_SHARE * sizes.sum() and not labels.multi_label:
+        return []
     return [labels.classes[index] for index in np.flatnonzero(found)]
 
 
@@ -107,7 +111,12 @@ def _candidates(graph: PreparedGraph, labels: Labels) -> Iterator[Leak]:
         cells = graph.spaces[node_type].table[nodes].astype(np.float32)
         columns = graph.feature_spans.get(labels.node_type) or {"(all)": [0, width]}
         for name, (start, stop) in columns.items():
-            if stop > start:
+            if name in graph.sparse[node_type]:
+                errors = _marking_errors(
+                    sparse.csr_array(graph.sparse[node_type][name][nodes] != 0, dtype="f"), truth
+                )
+                yield Leak("feature", name, _given_away(errors, truth, labels))
+            elif stop > start:
                 errors = _feature_errors(cells[:, start:stop], truth)
                 yield Leak("feature", name, _given_away(errors, truth, labels))
 

@@ -20,6 +20,8 @@ class NodeSet:
     features: np.ndarray | None = None  # [count, width], finite, float32 or float16
     # The columns of `features` that each of the user's columns became, as [start, stop).
     feature_spans: dict[str, tuple[int, int]] = field(default_factory=dict)
+    # By name, the CSR matrices [count, a width] of which `features` holds only a projection.
+    sparse: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """What each node type feeds into the first layer.
 
 X is block-diagonal, with a block (a "space") for each type that has features of its own. A type
-without features borrows spaces, as the mean over its neighbours, or has learned rows.
+without features borrows spaces, as the mean over its neighbours, or has learned rows. The structure
+is one more space, which all types share.
 """
 
 from collections.abc import Mapping, Sequence
@@ -55,6 +56,15 @@ class InputPlan:
             return cls((widths, *[0] * (types - 1)), ((0,),) * types)
         by_number = {schema.type_number(name): width for name, width in widths.items()}
         return cls.of(schema, [by_number.get(t, 0) for t in range(types)], borrow=False)
+
+    def with_structure(self, width: int) -> "InputPlan":
+        last = len(self.spaces)
+        spaces = tuple((*own, last) for own in self.spaces)
+        return InputPlan((*self.widths, width), spaces, self.also_learned)
+
+    @property
+    def has_structure(self) -> bool:
+        return len(self.widths) > len(self.spaces)
 
     @property
     def has_fixed(self) -> bool:

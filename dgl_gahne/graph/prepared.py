@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse
 
 from dgl_gahne.graph.data import HeldOutEdges, Labels, Relation
 from dgl_gahne.graph.input_plan import InputPlan
@@ -40,6 +41,13 @@ class Adjacency:
     degree: np.ndarray  # [nodes] float32: the summed weight, without the self-loop
     slot: np.ndarray  # [nodes]: a member's position among the members, else -1
     members: int
+
+    def matrix(self, columns: int) -> Any:
+        """SciPy CSR [nodes, the source type's nodes], over the same memory. Repeats are kept."""
+        weights = np.ones(len(self.sources), np.float32) if self.weights is None else self.weights
+        return scipy.sparse.csr_matrix(
+            (weights, self.sources, self.indptr), (len(self.degree), columns)
+        )
 
 
 @dataclass(frozen=True)
@@ -77,13 +85,14 @@ class PreparedGraph:
     edge_counts: tuple[int, ...]  # of each channel's relation, as given
     adjacency: tuple[Adjacency, ...]  # for each of schema.etypes
     widths: tuple[int, ...]  # of each type's own features
-    spaces: dict[int, Space]
+    spaces: dict[int, Space]  # by the type whose features they are; after those, the structure
     named_ids: dict[int, pa.Array]
     labels: Labels | None
     trained_classes: int  # classes that occur in training come first in labels.classes
     generated: bool
     encoders: dict[str, Any]
     feature_spans: dict[str, dict[str, list[int]]]
+    sparse: tuple[dict[str, Any], ...]  # for each type, as `NodeSet.sparse`
     notes: list[str]
     held_out: dict[str, HeldOutEdges] = field(default_factory=dict)  # a benchmark's own link split
     links: Links | None = None  # in link training, where `adjacency` lacks the held-out edges
@@ -135,7 +144,14 @@ class PreparedGraph:
         return Relation(named.src_type, named.relation, named.dst_type, src, dst, weight)
 
     def plan_inputs(self, borrow: bool) -> InputPlan:
-        return InputPlan.of(self.schema, self.widths, borrow)
+        plan = InputPlan.of(self.schema, self.widths, borrow)
+        structure = self.spaces.get(len(self.counts))
+        return plan if structure is None else plan.with_structure(structure.table.shape[1])
+
+    @property
+    def feature_type(self) -> np.dtype:
+        """float16 only where all features are."""
+        return np.result_type(*[space.table.dtype for space in self.spaces.values()] or ["f4"])
 
     def by_type(self, nodes: np.ndarray) -> list[np.ndarray]:
         """Split sorted global numbers into each type's own numbers."""

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from dgl_gahne.graph.prepared import NodeVectors
 from dgl_gahne.inference.other_types import NearestMeans
-from dgl_gahne.models.base import TABLE, Model, ModelSpec, RowOwners, Tensors
+from dgl_gahne.models.base import STRUCTURE, TABLE, Model, ModelSpec, RowOwners, Tensors
 from dgl_gahne.models.network import Network
 from dgl_gahne.ops.indices import starts_of
 from dgl_gahne.runtime.devices import place, to_device
@@ -35,12 +35,16 @@ class NetworkModel(Model):
     task: Task
     sampler: Sampler
     table: Tensor  # [rows, a width], outside the network so that DDP never exchanges it whole
+    structure: Tensor | None = None  # [nodes, a width], which training leaves as it is
 
     def __post_init__(self) -> None:
         self.graph = self.sampler.graph
         self.module = nn.ModuleDict({"network": self.network, "head": self.task.head})
 
     def tensors(self) -> Tensors:
+        return self.weights() | ({} if self.structure is None else {STRUCTURE: self.structure})
+
+    def weights(self) -> Tensors:
         return {**self.module.state_dict(), TABLE: self.table}
 
     def row_owners(self) -> RowOwners:
@@ -156,11 +160,12 @@ class Inference:
         rows = len(self._fields[layer])
         if key not in self._tables:
             count = 1 if embeds else self._model.network.state_tables(spec.schema, spec.config)
-            self._tables[key] = list(self._allocate(key, count, rows))
+            width = spec.config.hidden if embeds else self._model.network.width
+            self._tables[key] = list(self._allocate(key, (count, rows, width)))
         return [table[:rows] for table in self._tables[key]]
 
-    def _allocate(self, key: int, count: int, rows: int) -> Tensor:
-        world, shape = self._world, (count, rows, self._model.spec.config.hidden)
+    def _allocate(self, key: int, shape: tuple[int, int, int]) -> Tensor:
+        world = self._world
         folder = self._sampler.graph.folder
         folder = folder if cache.is_writable(folder) else Path(gettempdir())
         path = folder / f"scratch-{world.job}-{world.leader}-{key}.npy"

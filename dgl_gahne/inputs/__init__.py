@@ -1,1 +1,1 @@
-"""What nodes start from beside their features: learned rows, and the labels of others."""
+"""What nodes start from beside their features: structure, learned rows, and others' labels."""

@@ -13,9 +13,17 @@ from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inference.layerwise import NetworkModel
-from dgl_gahne.inputs.labels import KnownLabels
-from dgl_gahne.jobs.changes import match_nodes, require_fit, with_trained_split
-from dgl_gahne.models.base import Model, ModelSpec, read_model
+from dgl_gahne.inputs.exact_labels import leave_one_out
+from dgl_gahne.inputs.labels import KnownLabels, class_codes, code_width, label_inputs
+from dgl_gahne.inputs.structure import for_changed_graph, structure_of, with_structure
+from dgl_gahne.jobs.changes import (
+    compare_nodes,
+    match_rows,
+    require_fit,
+    structure_owners,
+    with_trained_split,
+)
+from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, read_model
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.devices import home_for, place
 from dgl_gahne.runtime.ranks import World, join, launched_ranks
@@ -55,9 +63,14 @@ def build_sampler(spec: ModelSpec, task: Task) -> Sampler:
     if spec.plan.has_fixed:
         exact = caches_first_hop(task.config)
         fixed = exact_first_hop(graph, spec.plan, order) if exact else Features.of(graph)
-    skip = None
-    if any(spec.skip_widths) or spec.known_labels:
-        skip = SkipTables.of(graph, spec.skip_widths, task.labelled_type or 0, spec.known_labels)
+    skip = SkipTables.of(graph, spec.skip_spaces) if spec.skip_spaces else None
+    if skip and (known := spec.known_labels) and (labelled := task.labelled_type) is not None:
+        if spec.config.label_inputs == "folds":
+            labels = label_inputs(graph, labelled, known, spec.label_shape[1])
+        else:
+            nodes, targets = known.find(graph, labelled)
+            labels = leave_one_out(graph, labelled, nodes, targets.toarray().astype(float))
+        skip.add_labels(graph, labelled, labels)
     return network.sampler(graph, spec.plan, spec.config, *place((fixed, skip), device), order)
 
 
@@ -82,25 +95,48 @@ def _scatter_paired_rows(model: NetworkModel) -> None:
         start += len(nodes)
 
 
+def _with_skip_inputs(spec: ModelSpec, task: Task) -> ModelSpec:
+    config, graph, labelled = spec.config, task.graph, task.labelled_type
+    types = range(len(graph.counts))
+    spaces: list[tuple[int, ...]]
+    if config.inputs == "structure":  # which is the last space
+        spaces = [(t, len(types)) if graph.widths[t] else (len(types),) for t in types]
+        spec = replace(spec, carried=tuple(t for t in types if t not in task.node_types))
+    else:
+        spaces = [(t,) if t == labelled and graph.widths[t] else () for t in types]
+    spec = replace(spec, skip_spaces=tuple(own if config.own_features else () for own in spaces))
+    if config.label_share and labelled is not None:
+        columns = code_width(graph.trained_classes, graph.counts[labelled], config.hidden)
+        spec = replace(spec, known_labels=KnownLabels.of(graph), label_shape=(0, columns))
+    return spec
+
+
 def new_model(config: Config, graph: PreparedGraph, world: World) -> Model:
     """For a resolved config and its `training_graph`."""
     method = MODELS[config.model.name]
     if not has_network(config):
         return method(config, graph)
+    structure = None
+    if config.model.inputs == "structure":
+        graph = with_structure(
+            graph, structure := structure_of(graph, config.model.structure_width)
+        )
     task = TASKS[config.task](graph, config, world)
     spec = replace(ModelSpec.of(config, graph, input_plan(task)), task=task.describe())
-    if method.extended and config.model.own_features:
-        widths = [width * (t == task.labelled_type) for t, width in enumerate(graph.widths)]
-        spec = replace(spec, skip_widths=tuple(widths))
-    if config.model.label_share:
-        spec = replace(spec, known_labels=KnownLabels.of(graph))
+    spec = _with_skip_inputs(spec, task) if method.extended else spec
     sampler = build_sampler(spec, task)
     if sampler.skip is not None and sampler.skip.labels is not None:
-        spec = replace(spec, label_width=sampler.skip.labels.shape[1])
+        spec = replace(
+            spec, label_shape=(sampler.skip.labels.shape[1], sampler.skip.labels.shape[2])
+        )
     shape = sampler.learned.rows, method.learned_width(config.model)
     with_adam_state = 3 * 4 * shape[0] * shape[1]
     table = torch.zeros(shape, device=home_for(with_adam_state, world.device))
     model = _assemble(spec, task, sampler, table)
+    model.structure = structure
+    if spec.known_labels and config.model.label_inputs == "folds":
+        for part in task.parts:
+            part.read_codes(class_codes(spec.known_labels.classes, spec.label_shape[1]))
     _scatter_paired_rows(model)
     model.network.zero_unreached(sampler, task.training_nodes().astype(np.int32))
     return model
@@ -116,12 +152,19 @@ def trained_model(
     changed = graph.fingerprint != spec.fingerprint
     if changed:
         say("The data differs from that of training. Nodes are matched by id.")
+        if has_network(config) or MODELS[config.model.name].matches_ids:
+            compare_nodes(run, spec, graph)
         graph = replace(graph, generated=graph.generated or spec.generated)
         # One pass over the features needs no cache, and gives the same result.
         config = config.with_values(sampling={"first_hop": "sampled"})
     else:  # the run's own export is repeated exactly
         graph = training_graph(config, graph)
     if has_network(config):
+        if (structure := tensors.get(STRUCTURE)) is not None:
+            if changed:
+                rows = match_rows(run, graph, structure_owners(graph))
+                structure = for_changed_graph(graph, structure, rows)
+            graph = with_structure(graph, structure)
         task = TASKS[config.task](graph, config, world, spec.task)
         if changed and task.labelled_type is not None:
             graph = with_trained_split(run, task.parts[0].describe(), graph)
@@ -129,5 +172,5 @@ def trained_model(
         model: Model = _assemble(spec, task, build_sampler(spec, task), torch.empty(0))
     else:
         model = MODELS[config.model.name](config, graph, spec)
-    model.load(tensors, match_nodes(run, model) if changed else None)
+    model.load(tensors, match_rows(run, graph, model.row_owners()) if changed else None)
     return model

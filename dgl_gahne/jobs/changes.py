@@ -13,12 +13,13 @@ import pyarrow.parquet as pq
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, Labels
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.models.base import Model, ModelSpec
+from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, RowOwners
 from dgl_gahne.runtime.console import say
 from dgl_gahne.storage import files
 from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.storage.vector_files import positions_among
 
+_STRUCTURE = -2
 _OWNERS = pa.schema([("channel", pa.int32()), ("type", pa.int32()), ("id", pa.large_string())])
 
 
@@ -35,7 +36,7 @@ def require_fit(spec: ModelSpec, graph: PreparedGraph) -> None:
     _require_equal("node types", spec.schema.node_types, graph.schema.node_types)
     _require_equal("channels", spec.schema.channels, graph.schema.channels)
     if spec.plan.widths:
-        _require_equal("feature widths", spec.plan.widths, graph.widths)
+        _require_equal("feature widths", spec.plan.widths[: len(graph.widths)], graph.widths)
 
 
 def _read(path: Path, *columns: str) -> pa.Table:
@@ -73,9 +74,17 @@ def _compare(before: pa.Array, graph: PreparedGraph, node_type: int) -> int:
     return len(now) - len(new)
 
 
+def structure_owners(graph: PreparedGraph) -> RowOwners:
+    return [(_STRUCTURE, t, np.arange(count)) for t, count in enumerate(graph.counts)]
+
+
 def write_row_owners(run: RunFolder, model: Model) -> None:
-    """`learned_ids.parquet` has a record for each learned row, in the table's order."""
-    if owners := list(model.row_owners()):
+    """`learned_ids.parquet` has a record for each learned row, and then for each of structure."""
+    owners = [
+        *model.row_owners(),
+        *(structure_owners(model.graph) if STRUCTURE in model.tensors() else ()),
+    ]
+    if owners:
         with files.atomic(run.learned_ids) as partial, pq.ParquetWriter(partial, _OWNERS) as writer:
             for channel, node_type, nodes in owners:
                 numbers = [np.full(len(nodes), number, np.int32) for number in (channel, node_type)]
@@ -83,25 +92,36 @@ def write_row_owners(run: RunFolder, model: Model) -> None:
                 writer.write_table(pa.table([*numbers, ids], schema=_OWNERS))
 
 
-def match_nodes(run: RunFolder, model: Model) -> np.ndarray:
-    """For each learned row of `model` on its changed graph, the run's row for that id, or -1."""
-    graph, owners, rows = model.graph, list(model.row_owners()), [np.empty(0, int)]
-    saved = _read(run.learned_ids) if owners else _OWNERS.empty_table()
+def compare_nodes(run: RunFolder, spec: ModelSpec, graph: PreparedGraph) -> None:
+    """Check the types whose ids matter: those with rows of their own, or with label inputs."""
+    saved = (
+        _read(run.learned_ids, "type", "id") if run.learned_ids.exists() else _OWNERS.empty_table()
+    )
     types = saved["type"].to_numpy()
-    channels = saved["channel"].to_numpy() if "channel" in saved.column_names else -1
     before = {t: saved["id"].filter(types == t).unique() for t in np.unique(types).tolist()}
-    if model.spec.known_labels is not None and graph.labels is not None:
-        labelled = graph.schema.type_number(graph.labels.node_type)
+    if spec.known_labels is not None:
+        labelled = graph.schema.type_number(spec.task["node_type"])
         before[labelled] = _read(run.predictions, "id")["id"].combine_chunks()
     known = sum(_compare(ids, graph, node_type) for node_type, ids in before.items())
-    if before and not known and not model.spec.plan.has_fixed:
+    if before and not known and not any(graph.widths):
         raise GahneError(
             "No node of this graph was in training, and the model has no features to go by. "
             "Include the known neighbours of the new nodes, under the ids that they had."
         )
+
+
+def match_rows(run: RunFolder, graph: PreparedGraph, owners: RowOwners) -> np.ndarray:
+    """For each row of a table on a changed graph, the row that the run has for that id, or -1."""
+    owners, rows = list(owners), [np.empty(0, int)]
+    saved = _read(run.learned_ids) if owners else _OWNERS.empty_table()
+    types = saved["type"].to_numpy()
+    channels = (
+        saved["channel"].to_numpy() if "channel" in saved.column_names else -np.ones_like(types)
+    )
     for channel, node_type, nodes in owners:
         part = np.flatnonzero((channels == channel) & (types == node_type))
         ids = saved["id"].take(part).combine_chunks()
+        part -= np.count_nonzero(channels != _STRUCTURE) if channel == _STRUCTURE else 0
         rows.append(np.append(part, -1)[positions_among(graph.text_ids(node_type, nodes), ids)])
     return np.concatenate(rows)
 

@@ -125,6 +125,7 @@ def _needs(sizes: Sizes, embedding_bytes: int) -> str:
     rows = [
         ("memory of each rank", _size(sizes.private_bytes), "not counting mapped files"),
         ("prepared graph", _size(sizes.store_bytes), "in the cache; already written"),
+        ("structure and label inputs", _size(sizes.input_bytes), "in the cache"),
         ("exact first hop", _size(sizes.first_hop_bytes), "in the cache"),
         ("scratch", _size(sizes.scratch_bytes), "in the cache or in memory, during the export"),
         ("checkpoints", _size(2 * sizes.checkpoint_bytes), "in the run's folder"),
@@ -138,9 +139,10 @@ def _shortages(graph: PreparedGraph, sizes: Sizes) -> Iterable[str]:
     if sizes.private_bytes > memory:
         yield (
             f"One rank needs about {_size(sizes.private_bytes)} of memory, and this host has "
-            f"{_size(memory)}. Lower sampling.batch_size or model.hidden, or set model.inputs=mean."
+            f"{_size(memory)}. Lower sampling.batch_size or model.hidden, or set model.inputs=mean "
+            "and model.label_share=0."
         )
-    if (needed := sizes.first_hop_bytes + sizes.scratch_bytes) > free:
+    if (needed := sizes.input_bytes + sizes.first_hop_bytes + sizes.scratch_bytes) > free:
         yield (
             f"The cache needs up to {_size(needed)} more, and its disk has {_size(free)} free. "
             "Move data.cache, or set sampling.first_hop=sampled."

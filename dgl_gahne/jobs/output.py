@@ -1,14 +1,18 @@
 """Settles which folder a job trains in, and which ranks write there."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from dgl_gahne.config.schema import Config
-from dgl_gahne.config.upgrades import nest
+from dgl_gahne.config.upgrades import ADDED, nest
 from dgl_gahne.errors import GahneError
+from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.jobs.assembly import GraphLoader
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.storage.run_folder import Identity, RunFolder
+from dgl_gahne.training.defaults import fill_in, resolve
 
 
 @dataclass
@@ -49,6 +53,30 @@ def _choose_folder(config: Config, name: str, wanted: Identity, world: World) ->
         f"{run.path} holds a run of {done} epochs, and train.epochs is {epochs}. Raise it, or "
         "choose another `output`."
     )
+
+
+def as_begun(
+    given: Config, name: str, load_graph: GraphLoader, world: World
+) -> tuple[Config, PreparedGraph]:
+    """The config and its graph, with the rules of version 1 if it began a run under those.
+
+    That version did not record which settings were given, so its runs are told by resolving the
+    config as it did.
+    """
+    if given.output is None:
+        stored = list(RunFolder.of_config(name).values())
+    else:
+        stored = [run.identity()] if (run := RunFolder(given.output)).record.exists() else []
+    stored = [each for each in stored if ADDED.items() <= each.settings.items()]
+    if any(world.gather(bool(stored))):
+        with suppress(GahneError):  # settings that version 1 would have refused
+            earlier = fill_in(given, ADDED)
+            graph = load_graph(earlier.data)
+            wanted = Identity.of(earlier, resolve(earlier, graph), graph.fingerprint)
+            found = any(not each.conflicts(wanted) for each in stored)
+            if any(world.gather(found)) or given.output is not None:
+                return earlier, graph
+    return given, load_graph(given.data)
 
 
 def find_run(given: Config, config: Config, name: str, fingerprint: str, world: World) -> Job:

@@ -1,6 +1,7 @@
 """The lines that tell a user what was read and what was chosen."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 
@@ -19,9 +20,15 @@ GENERATED = "This graph is generated: its scores say nothing about any real data
 
 def input_of(plan: InputPlan, node_type: int) -> str:
     width, learned = plan.widths[node_type], plan.is_learned(node_type)
-    if width:
-        return f"{width:,} features{' and learned rows' * learned}"
-    return "learned rows" if learned else "mean of its neighbours' features"
+    structure = plan.has_structure
+    borrows = not width and len(plan.spaces[node_type]) > structure
+    inputs = {
+        f"{width:,} features": width,
+        "mean of its neighbours' features": borrows,
+        "structure": structure,
+        "learned rows": learned,
+    }
+    return " and ".join(name for name, has in inputs.items() if has)
 
 
 def some_of(names: Sequence[object]) -> str:
@@ -76,7 +83,7 @@ def describe_training(config: Config, graph: PreparedGraph, world: World) -> lis
         batches = f"batch size {sampling.batch_size}, fan-out {sampling.fanout}"
         if sampling.batch_size == sampling.fanout == "all":
             batches = "the full graph in every step"
-        elif any(graph.widths):
+        elif any(graph.widths) or model.inputs == "structure":
             batches += f", {'exact' if caches_first_hop(config) else 'sampled'} first hop"
         lines.append(f"  batches  {batches}")
     backend = "NCCL" if world.device.type == "cuda" else "gloo"
@@ -85,3 +92,18 @@ def describe_training(config: Config, graph: PreparedGraph, world: World) -> lis
         f"  ranks    {world.size} on {world.device.type}{f' over {backend}' * (world.size > 1)}, "
         f"{torch.get_num_threads()} thread(s) each, {'bfloat16' if bfloat16 else 'float32'}",
     ]
+
+
+def describe_scores(metrics: dict[str, Any], generated: bool) -> list[str]:
+    def shown(scores: dict[str, float]) -> str:
+        return "  ".join(f"{name} {value:.4f}" for name, value in scores.items())
+
+    lines = []
+    for split in SPLITS[1:]:
+        own = shown(metrics[split]) or "nothing to score"
+        lines.append(f"{split}: {own}{' (generated data)' * generated}")
+        rivals = metrics.get("baselines", {}).items()
+        lines += [
+            f"  {name} baseline: {shown(each[split])}" for name, each in rivals if each[split]
+        ]
+    return [*lines, *filter(None, [metrics.get("warning")])]

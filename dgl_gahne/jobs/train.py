@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -10,15 +11,17 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
+from dgl_gahne.evaluation.probe import fit_probe
+from dgl_gahne.evaluation.rivals import score_rivals, verdict
 from dgl_gahne.graph.data import SPLITS
-from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.inference.export import needed_types, write_export
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.jobs.assembly import GraphLoader, join_for, new_model, training_graph
 from dgl_gahne.jobs.changes import write_row_owners
-from dgl_gahne.jobs.output import Job, find_run
+from dgl_gahne.jobs.output import Job, as_begun, find_run
 from dgl_gahne.jobs.sizing import estimate
-from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_training
+from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_scores, describe_training
 from dgl_gahne.models.base import Model
 from dgl_gahne.models.shallow.method import ShallowMethod
 from dgl_gahne.runtime import memory
@@ -27,6 +30,7 @@ from dgl_gahne.storage import files, ownership
 from dgl_gahne.storage.export_folder import LINKS, PREDICTIONS, check_replaceable
 from dgl_gahne.storage.locks import exclusive
 from dgl_gahne.storage.run_folder import RunFolder
+from dgl_gahne.tasks.base import Task
 from dgl_gahne.tasks.classification import Classification
 from dgl_gahne.training.checkpoint import TrainingState
 from dgl_gahne.training.defaults import has_network, input_plan, resolve, task_of
@@ -90,25 +94,47 @@ def _save(job: Job, model: Model, state: TrainingState) -> None:
     write_row_owners(run, model)
 
 
-def _write_results(job: Job, model: Model, state: TrainingState) -> None:
+def _tuned_tasks(job: Job, model: Model, vectors: NodeVectors) -> list[Task]:
     """Labels that the model did not train on are scored by a probe of its embeddings."""
-    run, config, graph, task = job.run, job.config, model.graph, model.task
-    vectors = model.embed(needed_types(graph, config.export, task), config.export.batch_size)
+    graph, task = model.graph, model.task
     tasks = task.parts if task else []
     if graph.trained_classes and (task is None or task.labelled_type is None):
         say("The labels were not trained on. A logistic regression on the embeddings scores them.")
-        tasks = [Classification(graph, config, job.world).fit_probe(vectors), *tasks]
+        tasks = [fit_probe(Classification(graph, job.config, job.world), vectors), *tasks]
+    for each in tasks:
+        each.tune(vectors)
+    if task:
+        model.spec = replace(model.spec, task=task.describe())
+    return tasks
+
+
+def _score(
+    job: Job, graph: PreparedGraph, tasks: list[Task], vectors: NodeVectors
+) -> dict[str, Any]:
+    metrics: dict[str, Any] = {
+        split: {k: v for task in tasks for k, v in task.scores(vectors, split, True).items()}
+        for split in SPLITS[1:]
+    }
+    for task in tasks if job.writes else ():
+        if isinstance(task, Classification):
+            metrics["baselines"] = score_rivals(task)
+            metrics["warning"] = verdict(task, metrics) or None
+    if tasks:
+        say("\n".join(describe_scores(metrics, graph.generated)))
+    return metrics
+
+
+def _write_results(job: Job, model: Model, state: TrainingState) -> None:
+    run, config, graph = job.run, job.config, model.graph
+    vectors = model.embed(needed_types(graph, config.export, model.task), config.export.batch_size)
+    tasks = _tuned_tasks(job, model, vectors)
+    if job.writes:
+        _save(job, model, state)
     # Of two files of one name, that of the trained task is written.
     outputs = {name: write for each in tasks for name, write in each.outputs(vectors).items()}
     write_predictions = outputs.pop(PREDICTIONS, None)
     write_export(run.embeddings, vectors, outputs, config.export, job.world, job.host_writes)
-    metrics: dict[str, Any] = {}
-    for split in SPLITS[1:]:
-        metrics[split] = {k: v for t in tasks for k, v in t.scores(vectors, split, True).items()}
-        if tasks:
-            shown = "  ".join(f"{name} {value:.4f}" for name, value in metrics[split].items())
-            say(f"{split}: {shown or 'nothing to score'}{' (generated data)' * graph.generated}")
-    metrics |= {
+    metrics = _score(job, graph, tasks, vectors) | {
         "generated": graph.generated,
         "best_epoch": state.best_epoch,
         "epoch_seconds": [record["seconds"] for record in state.history],
@@ -135,7 +161,7 @@ def train(
     if given.train.tensorboard and find_spec("tensorboard") is None:
         raise GahneError("train.tensorboard needs another package: pip install tensorboard")
     with join_for(given) as world:
-        graph = load_graph(given.data)
+        given, graph = as_begun(given, name, load_graph, world)
         job = find_run(given, resolve(given, graph), name, graph.fingerprint, world)
         graph = training_graph(job.config, graph)
         _announce(job, graph)
@@ -152,7 +178,5 @@ def train(
             if state.epoch < settings.epochs:
                 say(f"Stopped early: {state.stale_epochs} epochs brought no gain (train.patience).")
             say(f"Keeping the model of epoch {state.best_epoch}. Exporting.")
-            if job.writes:
-                _save(job, model, state)
             _write_results(job, model, state)
     return job.run

@@ -21,9 +21,10 @@ from dgl_gahne.inputs.labels import KnownLabels
 from dgl_gahne.storage import migrations, tensor_file
 
 MODEL_FORMAT = 2
-TABLE = "learned_table"
+TABLE, STRUCTURE = "learned_table", "structure"
 Tensors = dict[str, Tensor]
-# A part of the learned table: its channel (-1 for none), its node type and that type's nodes.
+# A part of a table of rows: its channel (-1 for none, -2 for the structure), its node type and that
+# type's nodes.
 RowOwners = Iterable[tuple[int, int, np.ndarray]]
 
 
@@ -53,8 +54,9 @@ class ModelSpec:
     generated: bool
     encoders: dict[str, Any]
     plan: InputPlan
-    skip_widths: tuple[int, ...] = ()  # for each type, of the features that skip the layers
-    label_width: int = 0
+    skip_spaces: tuple[tuple[int, ...], ...] = ()  # for each type, those that skip the layers
+    carried: tuple[int, ...] = ()  # the types for which no loss trains that way
+    label_shape: tuple[int, int] = (0, 0)  # the blocks of the label inputs, and their columns
     known_labels: KnownLabels | None = None  # what the label inputs are computed from
     task: Any = None  # the task's own description
 
@@ -100,6 +102,5 @@ def read_model(path: Path, config: ModelConfig) -> tuple[ModelSpec, Tensors]:
     if version == 1:
         tensors, saved = migrations.model_v1(tensors, saved)
     settings = upgraded(flatten({"model": saved.get("config") or config.model_dump()}))
-    return TypeAdapter(ModelSpec).validate_python(
-        saved | {"config": nest(settings)["model"]}
-    ), tensors
+    spec = TypeAdapter(ModelSpec).validate_python(saved | {"config": nest(settings)["model"]})
+    return spec, tensors

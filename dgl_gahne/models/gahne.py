@@ -11,59 +11,118 @@ from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.config.schema import Config
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.graph.schema import Schema
-from dgl_gahne.inputs.labels import label_share
 from dgl_gahne.models.base import ModelSpec
 from dgl_gahne.models.network import Network, State
 from dgl_gahne.nn import GahneConv
+from dgl_gahne.nn.label_stack import LabelStack
 from dgl_gahne.nn.projection import InputProjection
 from dgl_gahne.ops.dropout import drop_rows, project_dropped
 from dgl_gahne.ops.linear import compute_type, glorot, project, project_groups
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators, SkipInputs
 from dgl_gahne.sampling.sampler import Sampler
 
+_CARRIED, _FIRST_BLEND = 0.5, (0.8, 0.3)
+
 
 class _TwoBranches(Network):
     """How two branches and the skip inputs become one embedding.
 
-        E_graph = [Z ‖ Z_w] W + b + X_own Θ_own    the first two terms are Eq. 13 and 14
-        E_label = L Θ_label + b_label
-        E       = (1 - s) E_graph + s E_label
+        E_graph = [Z ‖ Z_w] W + b + X_own Θ_own + ReLU(X_own W_1 + b_1) W_2
+        E       = a E_label + b E_graph
 
-    Each part has a loss of its own. Under a joint one the branches learn the training nodes by
-    heart, and leave the label inputs L nothing to explain.
+    The first two terms are Eq. 13 and 14. Each part has a loss of its own: under a joint one the
+    branches learn the training nodes by heart, and leave the label inputs nothing to explain. The
+    weights a and b are learned on the *judges*, training nodes that E_graph is not fitted to.
     """
 
     extended = True
+    carry: Tensor
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        width, self._skip_widths = spec.config.hidden, list(spec.skip_widths)
-        self.fusion_weight = glorot(2 * width, width)
+        config, width, (blocks, columns) = spec.config, spec.config.hidden, spec.label_shape
+        self.fusion_weight = glorot(2 * self.width, width)
         self.fusion_bias = nn.Parameter(torch.zeros(width))
-        if any(spec.skip_widths):
-            self.own_weight = nn.Parameter(torch.zeros(sum(spec.skip_widths), width))
-        if spec.label_width:
-            self.label_weight = nn.Parameter(torch.zeros(spec.label_width, width))
+        widths = list(map(spec.plan.width, spec.skip_spaces))
+        self._own = [0 if t in spec.carried else own for t, own in enumerate(widths)]
+        self._carried = [own if t in spec.carried else 0 for t, own in enumerate(widths)]
+        if any(self._own):
+            self.own_weight = nn.Parameter(torch.zeros(sum(self._own), width))
+        if any(self._own) and config.own_layer:
+            self.own_first, self.own_bias = (
+                glorot(sum(self._own), width),
+                nn.Parameter(torch.zeros(width)),
+            )
+            self.own_second = nn.Parameter(torch.zeros(width, width))
+        if any(self._carried):
+            self.register_buffer(
+                "carry", torch.randn(sum(self._carried), width) * _CARRIED / width**0.5
+            )
+        if blocks and config.label_inputs == "folds":
+            self.stack = LabelStack(blocks, columns, width, config.dropout)
+        elif blocks:
+            self.label_weight = nn.Parameter(torch.zeros(blocks * columns, width))
             self.label_bias = nn.Parameter(torch.zeros(width))
+        if blocks and config.label_share == "learned":
+            self.blend = nn.Parameter(torch.tensor(_FIRST_BLEND))
 
     @classmethod
     def state_tables(cls, schema: Schema, config: ModelConfig) -> int:
         return 2
 
+    def _graph_part(self, state: State, skip: SkipInputs | None) -> Tensor:
+        rows = torch.addmm(self.fusion_bias, torch.cat(tuple(state), dim=1), self.fusion_weight)
+        if skip is None:
+            return rows
+        if any(self._own):
+            own = [
+                self.drop(x[:, :width]).to(self.device)
+                for x, width in zip(skip.features, self._own, strict=True)
+            ]
+            rows = rows + project_groups(own, self.own_weight.split(self._own))
+            if self.config.own_layer:
+                hidden = (
+                    project_groups(own, self.own_first.split(self._own)) + self.own_bias
+                ).relu()
+                rows = rows + project(self.drop(hidden), self.own_second)
+        if any(self._carried) and not self.training:
+            own = [
+                x[:, :width].to(self.device)
+                for x, width in zip(skip.features, self._carried, strict=True)
+            ]
+            rows = rows + project_groups(own, self.carry.split(self._carried))
+        return rows
+
+    def _label_part(self, labels: Tensor) -> Tensor:
+        if self.config.label_inputs == "folds":
+            return self.stack(labels)
+        return torch.addmm(self.label_bias, labels.flatten(1), self.label_weight)
+
+    def _blended(self, label: Tensor, graph: Tensor) -> Tensor:
+        label_share, graph_share = self.blend.abs()
+        return label_share * label + graph_share * graph
+
     def parts(self, state: State, skip: SkipInputs | None) -> list[Tensor]:
-        graph = torch.addmm(self.fusion_bias, torch.cat(tuple(state), dim=1), self.fusion_weight)
-        if skip is not None and any(self._skip_widths):
-            features = [self.drop(rows).to(self.device) for rows in skip.features]
-            graph = graph + project_groups(features, self.own_weight.split(self._skip_widths))
-        if skip is None or skip.labels is None:
+        graph = self._graph_part(state, skip)
+        if skip is None or skip.labels is None or skip.judges is None:
             return [graph]
-        label = torch.addmm(self.label_bias, skip.labels, self.label_weight)
-        after = len(graph) - skip.labels_start - len(label)
-        return [graph, functional.pad(label, (0, 0, skip.labels_start, after))]
+        label, start = self._label_part(skip.labels), skip.labels_start
+        before, own, after = graph.tensor_split([start, start + len(label)])
+        if self.config.label_share == "learned":
+            own = torch.where(skip.judges, self._blended(label.detach(), own.detach()), own)
+        return [torch.cat([before, own, after]), functional.pad(label, (0, 0, start, len(after)))]
 
     def fuse(self, state: State, skip: SkipInputs | None) -> Tensor:
-        graph, *label = self.parts(state, skip)
-        return graph.lerp(label[0], float(self.config.label_share)) if label else graph
+        graph, share = self._graph_part(state, skip), self.config.label_share
+        if skip is None or skip.labels is None:
+            return graph
+        label, start = self._label_part(skip.labels), skip.labels_start
+        before, own, after = graph.tensor_split([start, start + len(label)])
+        if share == "learned":
+            return torch.cat([before, self._blended(label, own), after])
+        return torch.cat([before, own, after]).lerp(
+            functional.pad(label, (0, 0, start, len(after))), float(share)
+        )
 
 
 class Gahne(_TwoBranches):
@@ -80,7 +139,7 @@ class Gahne(_TwoBranches):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec)
-        config, schema, plan, width = spec.config, spec.schema, spec.plan, spec.config.hidden
+        config, schema, plan, width = spec.config, spec.schema, spec.plan, self.width
         self.layers = nn.ModuleList(
             GahneConv(
                 schema,
@@ -109,7 +168,7 @@ class Gahne(_TwoBranches):
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
         if config.model.channel is not None:
             graph.schema.channel_number(config.model.channel)
-        return config.with_values(model={"label_share": label_share(config.model, graph)})
+        return config
 
     @classmethod
     def describe(cls, config: Config) -> str:
@@ -122,7 +181,7 @@ class Gahne(_TwoBranches):
 
     @classmethod
     def learned_width(cls, config: ModelConfig) -> int:
-        return config.hidden * (2 if config.branches == "whole_twice" else 1)
+        return config.width * (2 if config.branches == "whole_twice" else 1)
 
     def conv(self, layer: int) -> GahneConv:
         return cast(GahneConv, self.layers[layer])
@@ -165,7 +224,7 @@ class Gahne(_TwoBranches):
         fields = sampler.receptive_field(seeds, self.depth - 1)
         for layer, nodes in zip(range(1, self.depth), fields, strict=False):
             weight, reached = self.conv(layer).weight, torch.tensor(sampler.channels_of(nodes))
-            mask = reached.repeat_interleave(self.config.hidden)[:, None].to(weight)
+            mask = reached.repeat_interleave(self.width)[:, None].to(weight)
             # The attention's mean over all nodes would still give them a gradient.
             weight.mul_(mask).register_hook(mask.mul)
 
@@ -180,10 +239,10 @@ class WholeTwice(_TwoBranches):
         super().__init__(spec)
         config, spaces = spec.config, spec.plan.whole_spaces(spec.schema)
         self.first = nn.ModuleList(
-            InputProjection("whole", spec.plan, spaces, config.hidden, config.dropout, shared=True)
+            InputProjection("whole", spec.plan, spaces, self.width, config.dropout, shared=True)
             for _ in range(2)
         )
-        shape = 2, config.hidden, config.hidden
+        shape = 2, self.width, self.width
         self.later = nn.ParameterList(glorot(*shape) for _ in range(self.depth - 1))
 
     def first_layer(self, inputs: Inputs, learned: Tensor | None) -> State:

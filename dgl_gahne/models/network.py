@@ -16,7 +16,7 @@ from dgl_gahne.ops.linear import relu
 from dgl_gahne.sampling.batch import Batch, Inputs, Layout, Operators, SkipInputs
 from dgl_gahne.sampling.sampler import Sampler
 
-State = Sequence[Tensor]  # what a layer hands to the next, each [nodes, hidden]
+State = Sequence[Tensor]  # what a layer hands to the next, each [nodes, its `width`]
 
 
 class Network(nn.Module, Method, ABC):
@@ -35,7 +35,7 @@ class Network(nn.Module, Method, ABC):
 
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.config = spec.config
+        self.config, self.width = spec.config, self.state_width(spec.config)
         self.depth = spec.config.layers  # calls of `first_layer` and `later_layer` together
 
     @classmethod
@@ -46,6 +46,10 @@ class Network(nn.Module, Method, ABC):
     def state_tables(cls, schema: Schema, config: ModelConfig) -> int:
         """How many tensors a `State` has."""
         return 1
+
+    @classmethod
+    def state_width(cls, config: ModelConfig) -> int:
+        return config.width if cls.extended else config.hidden
 
     @classmethod
     def learned_width(cls, config: ModelConfig) -> int:

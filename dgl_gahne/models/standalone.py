@@ -71,13 +71,13 @@ class GAHNE(nn.Module):
         super().__init__()
         self.schema = schema_of(graph)
         try:
-            config = ModelConfig.model_validate(settings)
+            config = ModelConfig.model_validate(settings | {"own_layer": False})
         except ValidationError as error:
             problem = error.errors()[0]
             raise GahneError(f"{problem['loc'][0]}: {problem['msg']}.") from error
         self.plan = InputPlan.of_widths(self.schema, widths)
-        skip_widths = self.plan.widths if own_features else ()
-        self.network = Gahne(ModelSpec(config, self.schema, "", False, {}, self.plan, skip_widths))
+        skip_spaces = self.plan.spaces if own_features else ()
+        self.network = Gahne(ModelSpec(config, self.schema, "", False, {}, self.plan, skip_spaces))
         loss_on = [loss_on] if isinstance(loss_on, str) else loss_on
         self._start_weights(loss_on or self.schema.node_types)
 

@@ -31,7 +31,13 @@ def on_device(rows: np.ndarray, device: torch.device) -> Tensor:
 
 def take_rows(table: Tensor, rows: np.ndarray) -> Tensor:
     index = on_device(rows, table.device)
-    if table.is_cpu and table.dtype == torch.float32 and table.numel() and len(rows):
+    if (
+        table.is_cpu
+        and table.dtype == torch.float32
+        and table.dim() == 2
+        and table.numel()
+        and len(rows)
+    ):
         # Bags of one row: unlike `index_select` this prefetches, which halves the time.
         bags = torch.arange(len(rows), dtype=index.dtype)
         return functional.embedding_bag(index, table, bags, mode="sum")
@@ -71,15 +77,11 @@ class Sparse:
         )
         matrix = scipy.sparse.coo_matrix((value, (row, column)), (rows, np.iinfo(np.int32).max))
         matrix.has_canonical_format = True  # spares a sort that only merges repeats
-        return cls._from_scipy(matrix.tocsr())
+        return cls.from_scipy(matrix.tocsr())
 
     @classmethod
-    def _from_scipy(cls, matrix: Any) -> "Sparse":
-        return cls(
-            torch.from_numpy(matrix.indptr),
-            torch.from_numpy(matrix.indices),
-            torch.from_numpy(matrix.data),
-        )
+    def from_scipy(cls, matrix: Any) -> "Sparse":
+        return cls(as_tensor(matrix.indptr), as_tensor(matrix.indices), as_tensor(matrix.data))
 
     @property
     def num_rows(self) -> int:
@@ -94,7 +96,7 @@ class Sparse:
         self.columns = torch.from_numpy(position.take(self.columns.numpy()))
 
     def build_transpose(self, columns: int) -> None:
-        self.transposed = self._from_scipy(self.to_scipy(columns).tocsc())
+        self.transposed = self.from_scipy(self.to_scipy(columns).tocsc())
 
     def multiply(self, dense: Tensor) -> Tensor:
         if len(self.columns) == 0:

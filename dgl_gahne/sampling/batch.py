@@ -89,8 +89,10 @@ class SkipInputs:
     """What the last layer's nodes bring to their own embeddings, and to nobody else's."""
 
     features: list[Tensor]  # for each node type, [its nodes, a width], which may be 0
-    labels: Tensor | None = None  # [the labelled type's nodes, a width]: from other nodes' labels
-    labels_start: int = 0  # the position of the first of those nodes
+    # Of the labelled type's nodes, the first of which has the position `labels_start`:
+    labels: Tensor | None = None  # [nodes, blocks, columns], from other nodes' labels
+    judges: Tensor | None = None  # [nodes, 1] of bool: those that the graph part is not fitted to
+    labels_start: int = 0
 
 
 @dataclass

@@ -68,7 +68,9 @@ class Features:
     ) -> FirstHop:
         schema, propagated = graph.schema, {}
         for space, table in self.tables.items():
-            starts = {t: row for t, row in graph.spaces[space].starts.items() if plan.spaces[t]}
+            starts = {
+                t: row for t, row in graph.spaces[space].starts.items() if space in plan.spaces[t]
+            }
             block, merge = build_shared_operators(schema, nodes, hops, TypeColumns(schema, starts))
             table = in_float32(table, block.readers())
             block, merge = to_device((block, merge), table.device)
@@ -115,12 +117,8 @@ def _shapes(graph: PreparedGraph, plan: InputPlan) -> list[tuple[int, int]]:
     return list(zip([*members, *graph.counts], map(plan.width, spaces), strict=True))
 
 
-def _dtype(graph: PreparedGraph) -> np.dtype:
-    return np.result_type(np.float16, *(space.table.dtype for space in graph.spaces.values()))
-
-
 def cache_bytes(graph: PreparedGraph, plan: InputPlan) -> int:
-    return sum(rows * width for rows, width in _shapes(graph, plan)) * _dtype(graph).itemsize
+    return sum(rows * width for rows, width in _shapes(graph, plan)) * graph.feature_type.itemsize
 
 
 def _write(graph: PreparedGraph, plan: InputPlan, order: int, folder: Path) -> None:
@@ -130,7 +128,9 @@ def _write(graph: PreparedGraph, plan: InputPlan, order: int, folder: Path) -> N
     most_nodes = max(1, _VALUES_IN_CHUNK // sum(plan.widths))
     with ExitStack() as stack:
         appenders = [
-            stack.enter_context(files.append_array(folder / f"{index}.npy", shape, _dtype(graph)))
+            stack.enter_context(
+                files.append_array(folder / f"{index}.npy", shape, graph.feature_type)
+            )
             for index, shape in enumerate(shapes)
         ]
         # Global order is also each table's order: by type, then by node.

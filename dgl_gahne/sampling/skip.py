@@ -8,32 +8,45 @@ import torch
 from torch import Tensor
 
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.inputs.labels import KnownLabels, label_inputs
+from dgl_gahne.inputs.labels import id_hashes
 from dgl_gahne.ops.sparse import as_tensor, take_rows
 from dgl_gahne.sampling.batch import SkipInputs
+from dgl_gahne.sampling.first_hop import side_by_side
+
+_JUDGE_EVERY = 8
 
 
 @dataclass
 class SkipTables:
     """The skip inputs of all nodes."""
 
-    features: dict[int, Tensor]  # by node type, [its nodes, a width]
+    features: list[list[Tensor]]  # for each node type, tables [its nodes, a width]
     labelled: int = 0  # the type that has label inputs, if any has
-    labels: Tensor | None = None  # [its nodes, a width]
+    labels: Tensor | None = None  # [its nodes, blocks, columns]
+    judges: Tensor | None = None  # [its nodes, 1]
 
     @classmethod
-    def of(
-        cls, graph: PreparedGraph, widths: Sequence[int], labelled: int, known: KnownLabels | None
-    ) -> "SkipTables":
-        """Features for the types whose entry of `widths` is above 0, and inputs from `known`."""
-        types = np.flatnonzero(widths).tolist()
-        features = {t: as_tensor(graph.spaces[t].table[: graph.counts[t]]) for t in types}
-        return cls(features, labelled, label_inputs(graph, labelled, known) if known else None)
+    def of(cls, graph: PreparedGraph, spaces: Sequence[Sequence[int]]) -> "SkipTables":
+        """Each type's rows in some spaces."""
+
+        def rows(space: int, node_type: int) -> Tensor:
+            found = graph.spaces[space]
+            return as_tensor(found.table[found.starts[node_type] :][: graph.counts[node_type]])
+
+        return cls([[rows(space, t) for space in own] for t, own in enumerate(spaces)])
+
+    def add_labels(self, graph: PreparedGraph, labelled: int, labels: np.ndarray) -> None:
+        hashes = id_hashes(graph, labelled) >> np.uint64(32)  # other bits than those of the folds
+        self.judges = torch.from_numpy(hashes % np.uint64(_JUDGE_EVERY) == 0)[:, None]
+        self.labelled, self.labels = labelled, as_tensor(labels)
 
     def look_up(self, nodes: Sequence[np.ndarray]) -> SkipInputs:
         """`nodes` are given for each type."""
-        features = [torch.zeros(len(found), 0) for found in nodes]
-        for node_type, table in self.features.items():
-            features[node_type] = take_rows(table, nodes[node_type]).float()
-        labels = None if self.labels is None else take_rows(self.labels, nodes[self.labelled])
-        return SkipInputs(features, labels, sum(map(len, nodes[: self.labelled])))
+        features = [
+            side_by_side([take_rows(table, found).float() for table in tables], len(found))
+            for tables, found in zip(self.features, nodes, strict=True)
+        ]
+        if self.labels is None or self.judges is None:
+            return SkipInputs(features)
+        labels, judges = (take_rows(t, nodes[self.labelled]) for t in (self.labels, self.judges))
+        return SkipInputs(features, labels.float(), judges, sum(map(len, nodes[: self.labelled])))

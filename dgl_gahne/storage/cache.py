@@ -5,14 +5,19 @@ import fcntl
 import os
 import shutil
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from filelock import FileLock
 
-from dgl_gahne.errors import GahneError
-from dgl_gahne.storage.files import remove
+from dgl_gahne.errors import DamagedFileError, GahneError
+from dgl_gahne.runtime.console import say
+from dgl_gahne.storage.files import atomic, create_array, map_array, remove
+
+Create = Callable[[tuple[int, ...], Any], np.ndarray]  # from a shape and a type
 
 
 def is_writable(folder: Path) -> bool:
@@ -34,6 +39,18 @@ def locked(lock: Path) -> Iterator[None]:
             f"This job needs to add to the cache, and cannot write {folder}: {error.strerror}. "
             "Point data.cache to a folder that it can write."
         ) from error
+
+
+def array(path: Path, title: str, fill: Callable[[Create], object]) -> np.ndarray:
+    """The `.npy` file `path`, mapped. If need be, one process has `fill` create and fill it."""
+    with locked(path.with_suffix(".lock")):
+        with suppress(DamagedFileError):
+            return map_array(path)
+        with atomic(path) as partial:
+            if title:
+                say(f"Computing {title} (once for this graph)", every_rank=True)
+            fill(lambda shape, dtype: create_array(partial, shape, dtype))
+    return map_array(path)
 
 
 def hold(folder: Path, owner: object) -> None:

@@ -69,9 +69,10 @@ def model_v1(old: Tensors, saved: dict[str, Any]) -> tuple[Tensors, dict[str, An
         tensors = {name.removeprefix("method/"): tensor for name, tensor in old.items()}
         return tensors | {"learned_table": torch.cat(vectors)}, spec | {"plan": _NO_INPUTS}
     target, links = saved["target"], saved.get("scores_links")
-    skip = [saved["own_width"] * (name == (target or {}).get("node_type")) for name in types]
-    spec |= {
-        key: saved[key] for key in {"config", "plan", "label_width", "known_labels"} & {*saved}
-    }
+    skips = [bool(saved["own_width"]) and name == target["node_type"] for name in types]
+    spec |= {key: saved[key] for key in {"config", "plan", "known_labels"} & {*saved}}
+    spec["skip_spaces"] = [[node_type] * has for node_type, has in enumerate(skips)]
+    if width := saved.get("label_width"):
+        spec["label_shape"] = width // len(target["classes"]), len(target["classes"])
     task = {"classification": target} if links and target else target
-    return network_v1(old), spec | {"skip_widths": skip, "task": task}
+    return network_v1(old), spec | {"task": task}

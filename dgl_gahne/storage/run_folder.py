@@ -12,6 +12,7 @@ from dgl_gahne.storage import files
 
 RUN_FORMAT = 2
 CHECKPOINT_NAMES = f"epoch-{'[0-9]' * 6}-step-{'[0-9]' * 9}.safetensors"
+_SPARSE = "data.sparse_features"
 # These may change between two starts of one run.
 _FREE_SETTINGS: dict[str, Any] = {
     "data": True,  # the data's fingerprint covers its settings
@@ -40,7 +41,8 @@ class Identity(NamedTuple):
         chosen = flatten(given.model_dump(exclude=_FREE_SETTINGS, exclude_unset=True))
         settings = flatten(resolved.model_dump(mode="json", exclude=_FREE_SETTINGS))
         keys = [key for key, value in chosen.items() if value != "auto"]
-        return cls({"data": fingerprint} | settings, ["data", *keys])
+        data = {"data": fingerprint, _SPARSE: resolved.data.sparse_features}
+        return cls(data | settings, [*data, *keys])
 
     @property
     def hashed(self) -> Flat:
@@ -80,12 +82,18 @@ class RunFolder:
     def by_default(cls, config_name: str, wanted: Identity) -> "RunFolder":
         """The folder named by the hash, or else one in which another release began this run."""
         hashed = cls(Path("runs", config_name, files.digest(wanted.hashed)).resolve())
-        others = sorted(hashed.path.parent.glob(f"{'[0-9a-f]' * 16}/{RUN_RECORD}"))
-        for run in () if hashed.path.exists() else (cls(path.parent) for path in others):
+        others = {} if hashed.path.exists() else cls.of_config(config_name)
+        return next((run for run, found in others.items() if not found.conflicts(wanted)), hashed)
+
+    @classmethod
+    def of_config(cls, config_name: str) -> dict["RunFolder", Identity]:
+        """The runs in the default folders of a config."""
+        records = Path("runs", config_name).resolve().glob(f"{'[0-9a-f]' * 16}/{RUN_RECORD}")
+        found = {}
+        for run in (cls(path.parent) for path in sorted(records)):
             with suppress(GahneError):  # a damaged or newer neighbour
-                if not run.identity().conflicts(wanted):
-                    return run
-        return hashed
+                found[run] = run.identity()
+        return found
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":

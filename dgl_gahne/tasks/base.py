@@ -1,7 +1,7 @@
 """What a task implements, and how its examples are dealt to steps and ranks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -90,6 +90,9 @@ class Task(ABC):
     def build_head(self, width: int) -> nn.Module:
         """The task's own weights, for embeddings of this width."""
 
+    def read_codes(self, codes: Tensor) -> None:  # noqa: B027
+        """Have a new head read the first columns of an embedding as these [targets, columns]."""
+
     def finish(self, embeddings: Tensor) -> Tensor:
         """The last thing that happens to an embedding, before the loss and the export."""
         return embeddings
@@ -116,6 +119,14 @@ class Task(ABC):
     @abstractmethod
     def merit(self, scores: Scores) -> float:
         """The epoch whose validation scores have the highest merit is kept."""
+
+    @property
+    def score_names(self) -> Collection[str]:
+        """Those of the validation scores that `train.keep_by` may name in place of the merit."""
+        return ()
+
+    def tune(self, vectors: NodeVectors) -> None:  # noqa: B027
+        """After training, fit what turns outputs into decisions. `describe` is then stored."""
 
     def summarise(self, scores: Scores) -> str:
         """For the line that an epoch prints."""

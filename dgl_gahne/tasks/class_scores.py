@@ -1,10 +1,12 @@
-"""The classification loss, and accuracy and F1 as scikit-learn defines them."""
+"""The classification loss, and its scores as scikit-learn defines them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional
+
+from dgl_gahne.tasks.score_names import RANKING_SCORES
 
 
 def summed_loss(logits: Tensor, truth: Tensor) -> Tensor:
@@ -54,3 +56,25 @@ class ClassCounts:
             "macro_f1": float((self.f1 if self.multi_label else self.f1[both > 0]).mean()),
             "micro_f1": float(2 * self.correct.sum() / max(both.sum(), 1)),
         }
+
+
+def mean_f1(scores: dict[str, float]) -> float:
+    """Micro-F1 alone does not see a rare class, and Macro-F1 alone is noisy."""
+    return (scores["micro_f1"] + scores["macro_f1"]) / 2
+
+
+def ranking_scores(evidence: np.ndarray, members: np.ndarray) -> dict[str, float]:
+    """ROC AUC and average precision, as means over the classes that have members and others.
+
+    Both are [classes, nodes]. scikit-learn takes ten times as long, and this runs in every epoch.
+    """
+    found = []
+    for values, is_member in zip(evidence, members, strict=True):
+        inside, outside = np.sort(values[is_member]), np.sort(values[~is_member])
+        if len(inside) and len(outside):
+            below, up_to = outside.searchsorted(inside), outside.searchsorted(inside, "right")
+            right, wrong = len(inside) - inside.searchsorted(inside), len(outside) - below
+            found.append(
+                [(below + up_to).mean() / 2 / len(outside), (right / (right + wrong)).mean()]
+            )
+    return dict(zip(RANKING_SCORES, np.mean(found, axis=0).tolist(), strict=True)) if found else {}

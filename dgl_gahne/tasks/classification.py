@@ -18,12 +18,12 @@ from dgl_gahne.ops.linear import glorot
 from dgl_gahne.storage.export_folder import PREDICTIONS
 from dgl_gahne.storage.vector_files import write_tables
 from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
-from dgl_gahne.tasks.class_scores import ClassCounts, summed_loss
+from dgl_gahne.tasks.class_scores import ClassCounts, mean_f1, ranking_scores, summed_loss
+from dgl_gahne.tasks.score_names import CLASSIFIER_SCORES, RANKING_SCORES
 
 _LOGITS_AT_ONCE = 1 << 22
-_PROBE_ITERATIONS = 100
-# A probe brings vectors to this mean length, so that one L2 penalty suits every method's scale.
-_PROBE_LENGTH = 4.0
+MOST_RANKED = 1 << 25  # logits; past them, a sample of the nodes is ranked
+_PRIOR_POWERS = np.linspace(0, 1, 11)
 
 
 def require_labels(graph: PreparedGraph) -> Labels:
@@ -64,6 +64,7 @@ class Classification(Task):
     """A linear classifier on the embeddings. An example is a training node."""
 
     title, same_targets = "labels", True
+    head: Classifier
 
     @cached_property
     def labels(self) -> Labels:
@@ -110,6 +111,10 @@ class Classification(Task):
     def build_head(self, width: int) -> nn.Module:
         return Classifier(glorot(width, len(self.target["classes"])))
 
+    @torch.no_grad()
+    def read_codes(self, codes: Tensor) -> None:
+        self.head.weight[: codes.shape[1]] = codes.T
+
     def truth(self, nodes: np.ndarray) -> np.ndarray:
         return self.labels.values[nodes - self.graph.offsets[self.labelled_type]]
 
@@ -131,8 +136,55 @@ class Classification(Task):
             yield chunk, self.head(torch.from_numpy(vectors[chunk]).to(device)).cpu()
 
     def decide(self, logits: Tensor) -> np.ndarray:
-        """The best class [nodes], or all classes that are more likely than not [nodes, classes]."""
+        """The best class [nodes], or all classes above their threshold [nodes, classes]."""
+        if offsets := self.target.get("offsets"):
+            logits = logits + torch.tensor(offsets)
         return (logits > 0 if self.target["multi_label"] else logits.argmax(dim=1)).numpy()
+
+    @cached_property
+    def prior_logits(self) -> Tensor:
+        """[classes]: the best logits for a node of which nothing is known."""
+        truth, classes = self.truth(self._training_nodes), len(self.target["classes"])
+        counts = truth[:, :classes].sum(axis=0) if truth.ndim == 2 else np.bincount(truth)
+        shares = torch.from_numpy((counts + 0.5) / (len(truth) + 1)).float()
+        return shares.logit() if truth.ndim == 2 else shares.log()
+
+    @property
+    def _is_yes_or_no(self) -> bool:
+        return self.target["multi_label"] or len(self.target["classes"]) == 2
+
+    def _held_logits(self, vectors: NodeVectors, nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """For as many of `nodes` as fit, their logits and labels."""
+        nodes = nodes[sample_rows(len(nodes), MOST_RANKED // len(self.labels.classes))]
+        return torch.cat([part for _, part in self.logits(vectors, nodes)]), self.truth(nodes)
+
+    def tune(self, vectors: NodeVectors) -> None:
+        """Divide the probabilities by a power of the classes' shares (Menon et al. 2021).
+
+        One number is chosen, so few validation nodes suffice. It must gain more than chance would.
+        """
+        if not self.config.train.tune_decisions or not len(nodes := self.validation_nodes()):
+            return
+        (logits, truth), gains = self._held_logits(vectors, nodes), []
+        for power in _PRIOR_POWERS:
+            chosen = self.decide(logits - power * self.prior_logits)
+            scores = ClassCounts.of(chosen, truth, len(self.labels.classes)).scores()
+            gains.append(scores["macro_f1"] if logits.shape[1] == 2 else mean_f1(scores))
+        if max(gains) - gains[0] > 0.5 / len(truth) ** 0.5:
+            self.target["offsets"] = (-_PRIOR_POWERS[np.argmax(gains)] * self.prior_logits).tolist()
+
+    def _ranking(self, vectors: NodeVectors, nodes: np.ndarray) -> Scores:
+        """Of two classes, the one that is rarer in training is the positive one."""
+        logits, truth = self._held_logits(vectors, nodes)
+        classes = logits.shape[1]
+        if truth.ndim == 2:
+            return ranking_scores(logits.numpy().T, truth.T[:classes])
+        if classes == 2:
+            rare = int(self.prior_logits[1] <= self.prior_logits[0])
+            odds = logits[:, rare] - logits[:, 1 - rare]
+            return ranking_scores(odds.numpy()[None], truth[None] == rare)
+        evidence = logits.log_softmax(dim=1).T.contiguous().numpy()
+        return ranking_scores(evidence, truth == np.arange(classes)[:, None])
 
     def predict(self, vectors: NodeVectors, nodes: np.ndarray) -> tuple[np.ndarray, float]:
         """What `decide` gives for labelled nodes, and their mean loss."""
@@ -144,7 +196,12 @@ class Classification(Task):
 
     def scores(self, vectors: NodeVectors, split: str, final: bool) -> Scores:
         nodes, data = self.graph.nodes_in(SPLITS.index(split)), self.config.data
-        return self.score_nodes(vectors, nodes, data.name if final and data.source == "ogb" else "")
+        scores = self.score_nodes(
+            vectors, nodes, data.name if final and data.source == "ogb" else ""
+        )
+        if scores and (final or self._is_yes_or_no or self.config.train.keep_by in RANKING_SCORES):
+            scores |= self._ranking(vectors, nodes)
+        return scores
 
     def score_nodes(self, vectors: NodeVectors, nodes: np.ndarray, ogb_name: str = "") -> Scores:
         if not len(nodes):
@@ -159,19 +216,31 @@ class Classification(Task):
         return scores | {"loss": loss}
 
     def merit(self, scores: Scores) -> float:
-        return scores.get("micro_f1", 0)
+        if "micro_f1" not in scores or self.config.train.keep_by is None:
+            return scores.get("micro_f1", 0)
+        return scores.get("average_precision", 0) if self._is_yes_or_no else mean_f1(scores)
+
+    @property
+    def score_names(self) -> list[str]:
+        return [*CLASSIFIER_SCORES, *RANKING_SCORES, "loss"]
 
     def summarise(self, scores: Scores) -> str:
-        return f"valid loss {scores['loss']:.4f}  micro-F1 {scores['micro_f1']:.4f}"
+        line = f"valid loss {scores['loss']:.4f}  micro-F1 {scores['micro_f1']:.4f}"
+        if "average_precision" in scores:
+            return f"{line}  average precision {scores['average_precision']:.4f}"
+        return f"{line}  macro-F1 {scores['macro_f1']:.4f}"
 
     def _predictions(self, vectors: NodeVectors) -> Iterator[pa.Table]:
         graph, labels, node_type = self.graph, self.labels, self.labelled_type
         for chunk, logits in self.logits(vectors, graph.of_type(node_type)):
             rows, chosen = chunk - graph.offsets[node_type], self.decide(logits)
             if self.target["multi_label"]:
-                probability = _lists(chosen, pa.array(logits.sigmoid().numpy()[chosen]))
+                chances = logits.sigmoid().numpy()
+                probability = _lists(chosen, pa.array(chances[chosen]))
             else:
-                probability = pa.array(logits.softmax(dim=1).amax(dim=1).numpy())
+                chances = logits.softmax(dim=1).numpy()
+                probability = pa.array(chances[np.arange(len(chosen)), chosen])
+            listed = self.target["classes"] if self.config.export.probabilities else []
             yield pa.table(
                 {
                     "id": graph.exported_ids(node_type, rows),
@@ -180,36 +249,8 @@ class Classification(Task):
                     "label": _names(labels.classes, labels.values[rows]),
                     "split": _names(list(SPLITS), labels.split[rows]),
                 }
+                | {f"probability_{name}": chances[:, c] for c, name in enumerate(listed)}
             )
 
     def outputs(self, vectors: NodeVectors) -> Writers:
         return {PREDICTIONS: lambda path: write_tables(path, self._predictions(vectors))}
-
-    def fit_probe(self, vectors: NodeVectors) -> "Classification":
-        """Make the head a logistic regression on the finished embeddings of the training nodes."""
-        nodes, classes = self._training_nodes, len(self.target["classes"])
-        nodes = nodes[sample_rows(len(nodes), _LOGITS_AT_ONCE // max(classes, 32))]
-        inputs, truth = torch.from_numpy(vectors[nodes]), torch.from_numpy(self.truth(nodes))
-        centre = inputs.mean(dim=0)
-        scale = _PROBE_LENGTH / (inputs - centre).norm(dim=1).mean().clamp_min(1e-6)
-        inputs = (inputs - centre) * scale
-        weight = torch.zeros(inputs.shape[1], classes, requires_grad=True)
-        bias = torch.zeros(classes, requires_grad=True)
-        optimizer = torch.optim.LBFGS(
-            [weight, bias],
-            max_iter=_PROBE_ITERATIONS,
-            history_size=10,
-            line_search_fn="strong_wolfe",
-        )
-
-        def loss() -> Tensor:
-            optimizer.zero_grad()
-            penalty = weight.square().sum() / 2
-            value = (summed_loss(inputs @ weight + bias, truth) + penalty) / len(nodes)
-            value.backward()
-            return value
-
-        optimizer.step(loss)
-        scaled = weight.detach() * scale
-        self.head = Classifier(scaled, bias.detach() - centre @ scaled)
-        return self

@@ -106,6 +106,10 @@ class Joint(Task):
     def merit(self, scores: Scores) -> float:
         return sum(part.merit(scores) for part in self.parts)
 
+    @property
+    def score_names(self) -> list[str]:
+        return [name for part in self.parts for name in part.score_names]
+
     def summarise(self, scores: Scores) -> str:
         return "  ".join(p.summarise(scores) for p in self.parts if len(p.validation_nodes()))
 

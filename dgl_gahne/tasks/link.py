@@ -18,6 +18,7 @@ from dgl_gahne.storage.link_file import ScoredRelation, write_relations
 from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
 from dgl_gahne.tasks.link_queries import LinkSampler, Queries
 from dgl_gahne.tasks.link_ranking import LinkScorer
+from dgl_gahne.tasks.score_names import LINK_SCORES
 
 _NEVER = -1e4  # finite, so that a query with no negative has a gradient of 0
 _LENGTH = math.sqrt(10)  # so that scores start within ±10
@@ -92,7 +93,7 @@ class LinkPrediction(Task):
                 "name other relations in link.relations."
             )
         for key, refused, instead in (
-            ("inputs", config.model.inputs == "mean", "learned"),
+            ("inputs", config.model.inputs in ("mean", "structure"), "learned"),
             ("label_share", config.model.label_share not in (0, "auto"), 0),
         ):
             if refused:
@@ -149,6 +150,10 @@ class LinkPrediction(Task):
 
     def merit(self, scores: Scores) -> float:
         return scores.get("mrr", 0)
+
+    @property
+    def score_names(self) -> list[str]:
+        return list(LINK_SCORES)
 
     def summarise(self, scores: Scores) -> str:
         return f"valid MRR {scores['mrr']:.4f}  AUC {scores['auc']:.4f}"

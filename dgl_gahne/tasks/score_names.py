@@ -9,6 +9,7 @@ def knn_name(average: str, percent: int) -> str:
 
 
 CLASSIFIER_SCORES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "micro_f1": "Micro-F1"}
+RANKING_SCORES = {"roc_auc": "ROC AUC", "average_precision": "Average precision"}
 KNN_SCORES = {
     knn_name(average, percent): f"KNN {title} {percent}%"
     for average, title in _AVERAGES.items()
@@ -17,4 +18,4 @@ KNN_SCORES = {
 CLUSTERING_SCORES = {"nmi": "K-means NMI", "ari": "K-means ARI"}
 HITS = (1, 3, 10)
 LINK_SCORES = {"mrr": "MRR", **{f"hits@{k}": f"Hits@{k}" for k in HITS}, "auc": "AUC"}
-TITLES = CLASSIFIER_SCORES | KNN_SCORES | CLUSTERING_SCORES | LINK_SCORES
+TITLES = CLASSIFIER_SCORES | RANKING_SCORES | KNN_SCORES | CLUSTERING_SCORES | LINK_SCORES

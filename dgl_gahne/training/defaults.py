@@ -1,15 +1,20 @@
 """Settles each `auto` setting from the graph's size, never from a label's value."""
 
+import math
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
 
 from dgl_gahne.config.registry import MODELS, TASKS
 from dgl_gahne.config.schema import Config
-from dgl_gahne.errors import GahneError
+from dgl_gahne.config.upgrades import flatten, nest
+from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inference.export import exported_types
+from dgl_gahne.inputs import exact_labels
 from dgl_gahne.models.network import Network
 from dgl_gahne.runtime.devices import has_fast_bfloat16
 from dgl_gahne.runtime.ranks import World
@@ -18,6 +23,8 @@ from dgl_gahne.tasks.base import Task
 _PAPER_WEIGHT_DECAY = 5e-4
 _PAPER_TRAINING_NODES = 2_000
 _AVERAGE_STEPS = 20
+_BATCH_SIZE, _MANY_EXAMPLES = 512, 50_000
+_HALF_LIFE_STEPS, _HALF_LIFE_EPOCHS = 60, 1.5
 _RICH_FEATURES = 100  # fewer columns tell too little about the types that would borrow them
 
 
@@ -37,9 +44,72 @@ def task_of(config: Config, graph: PreparedGraph) -> Task:
 
 def input_plan(task: Task) -> InputPlan:
     """A few features cannot tell the ends of links apart, so those types also learn rows."""
-    plan = task.graph.plan_inputs(borrow=task.config.model.inputs == "mean")
+    plan = task.graph.plan_inputs(borrow=task.config.model.inputs != "learned")
+    if task.config.model.inputs == "structure" and not plan.has_structure:  # not yet computed
+        plan = plan.with_structure(task.config.model.structure_width)
     types = [t for t in task.paired_types if 0 < task.graph.widths[t] < _RICH_FEATURES]
     return replace(plan, also_learned=tuple(types))
+
+
+def _as_in_the_paper(task: Task, config: Config, extended: bool) -> dict[str, Any]:
+    """For the baselines, and for GAHNE without structure inputs."""
+    graph, inputs, small = task.graph, config.model.inputs, task.graph.is_small
+    if inputs == "auto":
+        rich = all(graph.widths[t] >= _RICH_FEATURES for t in task.node_types)
+        inputs = "mean" if (rich if small else any(graph.widths)) else "learned"
+    batch_size = config.sampling.batch_size
+    if batch_size == "auto":
+        batch_size = (
+            "all" if small and config.sampling.fanout in ("auto", "all") else task.batch_size
+        )
+    # An epoch of many steps moves too far for an average to keep up.
+    averages = batch_size == "all" and extended
+    return {
+        "model.inputs": inputs,
+        "sampling.batch_size": batch_size,
+        "sampling.fanout": "all" if small and batch_size == "all" else 10,
+        # A prior of fixed strength, against a loss that is a mean over the examples.
+        "train.weight_decay": _rounded(
+            _PAPER_WEIGHT_DECAY / max(1, task.examples / _PAPER_TRAINING_NODES)
+        ),
+        "train.average_epochs": _AVERAGE_STEPS // task.steps_over_all if averages else 1,
+    }
+
+
+def _with_structure(task: Task, config: Config) -> dict[str, Any]:
+    """Chosen on the validation nodes of twelve real splits together. docs/model.md lists them."""
+    graph, examples, size = task.graph, task.examples, config.sampling.batch_size
+    if size == "auto":
+        size = _BATCH_SIZE * (2 if examples > _MANY_EXAMPLES else 1)
+    steps = 1 if size == "all" else -(-examples // size)
+    half_life, classes = max(_HALF_LIFE_STEPS / steps, _HALF_LIFE_EPOCHS), graph.trained_classes
+    fanout = 3 if caches_first_hop(config) else 10
+    return {
+        "model.inputs": "structure",
+        "model.hidden": 64 if classes <= 32 else 128 if classes <= 128 else 256,
+        "model.layer_width": None if "hidden" in config.model.model_fields_set else 64,
+        "model.structure_width": int(np.clip(graph.num_nodes // 16, 4, 128)),
+        "model.own_layer": True,
+        "model.dropout": 0.3,
+        "sampling.batch_size": size,
+        "sampling.fanout": "all" if size == "all" and graph.is_small else fanout,
+        "train.lr_half_life": _rounded(half_life),
+        "train.patience": math.ceil(half_life),
+        "train.weight_decay": _rounded(1 / examples),
+        "train.average_epochs": 1,
+    }
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def fill_in(config: Config, values: dict[str, Any]) -> Config:
+    """Those of `values` that the config leaves to `auto`."""
+    given = flatten(config.model_dump(exclude_unset=True))
+    return config.with_values(
+        **nest({k: v for k, v in values.items() if given.get(k, "auto") == "auto"})
+    )
 
 
 def _for_network(config: Config, graph: PreparedGraph) -> Config:
@@ -49,30 +119,20 @@ def _for_network(config: Config, graph: PreparedGraph) -> Config:
     if labelled is None or not network.extended:
         config = config.with_values(model={"label_share": 0.0})
     task = task_of(config, graph)
-    config, small = task.resolve(), graph.is_small
-    network.check_types(graph.schema, config.model, task.node_types)
-    inputs = config.model.inputs
-    if inputs == "auto":
-        rich = all(graph.widths[t] >= _RICH_FEATURES for t in task.node_types)
-        inputs = "mean" if (rich if small else any(graph.widths)) else "learned"
-    batch_size, fanout = config.sampling.batch_size, config.sampling.fanout
-    if batch_size == "auto":
-        batch_size = "all" if small and fanout in ("auto", "all") else task.batch_size
-    if fanout == "auto":
-        fanout = "all" if small and batch_size == "all" else 10
-    decay = config.train.weight_decay
-    if decay == "auto":
-        # A prior of fixed strength, against a loss that is a mean over the examples.
-        decay = float(f"{_PAPER_WEIGHT_DECAY / max(1, task.examples / _PAPER_TRAINING_NODES):.2g}")
-    average = config.train.average_epochs
-    if average == "auto":  # an epoch of many steps moves too far for an average to keep up
-        averages = batch_size == "all" and network.extended
-        average = _AVERAGE_STEPS // task.steps_over_all if averages else 1
-    return config.with_values(
-        model={"inputs": inputs},
-        sampling={"batch_size": batch_size, "fanout": fanout},
-        train={"weight_decay": decay, "average_epochs": average},
-    )
+    config = task.resolve()
+    model, keep_by = config.model, config.train.keep_by
+    if keep_by not in (None, "auto", *task.score_names):
+        raise GahneError(
+            f"train.keep_by: this task has no score '{keep_by}'. "
+            + suggest(str(keep_by), ["auto", *task.score_names])
+        )
+    network.check_types(graph.schema, model, task.node_types)
+    if model.label_inputs == "leave_one_out":
+        config = config.with_values(model={"label_share": exact_labels.label_share(model, graph)})
+    elif model.inputs == "structure" or (model.inputs == "auto" and network.extended):
+        config = fill_in(config, _with_structure(task, config))
+    values = _as_in_the_paper(task, config, network.extended)
+    return fill_in(config, values | {"model.label_share": "learned"})
 
 
 def resolve(config: Config, graph: PreparedGraph) -> Config:

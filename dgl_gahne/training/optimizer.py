@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from dgl_gahne.config.schema import TrainConfig
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.models.base import TABLE
 from dgl_gahne.ops.indices import distinct
@@ -23,6 +24,11 @@ class TouchedRows:
 
     numbers: np.ndarray  # sorted
     values: Tensor  # [rows, hidden], a leaf that collects the gradient
+
+
+def learning_rate(config: TrainConfig, epochs_done: float) -> float:
+    """It does not depend on `train.epochs`, so a run that is continued equals an unbroken one."""
+    return config.lr * (0.5 ** (epochs_done / config.lr_half_life) if config.lr_half_life else 1)
 
 
 class Optimizer:
@@ -48,6 +54,10 @@ class Optimizer:
         for name, parameter in named.items():
             keys = "exp_avg", "exp_avg_sq", "step"
             self._adam.state[parameter] = dict(zip(keys, self._state[name], strict=True))
+
+    def set_rate(self, lr: float) -> None:
+        for group in self._adam.param_groups:
+            group["lr"] = lr
 
     def tensors(self) -> dict[str, Tensor]:
         return {

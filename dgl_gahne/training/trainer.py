@@ -14,7 +14,9 @@ from dgl_gahne.tasks.base import Scores
 from dgl_gahne.training.checkpoint import TrainingState
 from dgl_gahne.training.loader import Loader, TrainingBatch
 from dgl_gahne.training.loop import Loop
-from dgl_gahne.training.optimizer import Optimizer, TouchedRows, WeightAverage
+from dgl_gahne.training.optimizer import Optimizer, TouchedRows, WeightAverage, learning_rate
+
+_CLEAR_GAIN = 0.995
 
 
 class _Loss(nn.Module):
@@ -61,7 +63,7 @@ class Trainer:
     """Holds all that training adds to a model. Its settings and ranks are the task's."""
 
     def __init__(self, model: NetworkModel) -> None:
-        self._model, self._task, self._weights = model, model.task, model.tensors()
+        self._model, self._task, self._weights = model, model.task, model.weights()
         config, world = model.task.config, model.task.world
         self._loader = Loader(model)
         self._batches: Iterator[TrainingBatch] | None = None
@@ -112,10 +114,16 @@ class Trainer:
         torch.default_generator.manual_seed(seed)
         if world.device.type == "cuda":
             torch.cuda.manual_seed(seed)
+        self._optimizer.set_rate(
+            learning_rate(self._task.config.train, epoch + step / self._task.steps)
+        )
         return self._step(batch)
 
     def _rank(self, scores: Scores) -> tuple[float, float]:
-        return self._task.merit(scores), -scores.get("loss", 0)
+        name, fit = self._task.config.train.keep_by, -scores.get("loss", 0)
+        if name is None or name == "auto":
+            return self._task.merit(scores), fit
+        return fit if name == "loss" else scores.get(name, 0), fit
 
     def _validate(self, state: TrainingState) -> str:
         """The best epoch has the highest merit, and among equals the lowest loss. A lower loss
@@ -131,7 +139,9 @@ class Trainer:
             if not earlier or self._rank(valid) > self._rank(earlier[state.best_epoch - 1]):
                 state.best_epoch = state.epoch
                 restore(self._best, self._weights)
-        lowest_loss = "loss" in valid and all(valid["loss"] < s["loss"] for s in earlier)
+        # Under a falling rate the loss creeps down for ever.
+        gain = _CLEAR_GAIN if self._task.config.train.lr_half_life else 1
+        lowest_loss = "loss" in valid and all(valid["loss"] < gain * s["loss"] for s in earlier)
         improved = lowest_loss or state.best_epoch == state.epoch
         state.stale_epochs = 0 if improved else state.stale_epochs + 1
         return f"  {self._task.summarise(valid)}"

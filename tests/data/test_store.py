@@ -53,7 +53,7 @@ def test_an_outdated_store_is_removed_once_no_job_uses_it(tmp_path):
 
 def test_a_damaged_store_is_rebuilt(tmp_path):
     data = load_config(write_project(tmp_path)).data
-    path = prepare(data).folder / "arc-0" / "sources.npy"
+    path = prepare(data).folder / "etype-0" / "sources.npy"
     whole = path.read_bytes()
     path.write_bytes(whole[:140])
     prepare(data)

@@ -12,8 +12,8 @@ import yaml
 import dgl_gahne
 from dgl_gahne.cli import main
 from dgl_gahne.graph.data import GraphData, NodeSet
+from dgl_gahne.inputs.merged import fill_unknown
 from dgl_gahne.models.shallow import corpus
-from dgl_gahne.models.shallow.edges import fill_unknown
 from tests.support import jobs
 from tests.support.graphs import prepared, relation
 

@@ -108,5 +108,4 @@ def prepare_heterograph(
         stored = open_or_build(home, fingerprint, config.directed, lambda _: data, fitted_on)
         # The same content may have been stored from other keys, or with other reverse edges.
         graph = replace(stored, encoders=data.encoders, notes=data.notes)
-        cache.hold(graph.folder, owner=graph)
     return graph

@@ -51,7 +51,14 @@ def assemble(
         earlier = None if fitted is None else fitted.get(node_type, [])
         spill = scratch / f"features-{number}.npy"
         if records := add_features(
-            nodes[node_type], node_type, features, table, earlier, loader, spill
+            nodes[node_type],
+            node_type,
+            features,
+            table,
+            earlier,
+            loader,
+            spill,
+            config.sparse_features,
         ):
             encoders[node_type] = records
     relations = merge([edge_list.numbered(indexes) for edge_list in edge_lists])

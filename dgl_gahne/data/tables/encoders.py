@@ -3,24 +3,31 @@
 An encoder's `state` is JSON. It is fitted when the encoder is given none, from the feature alone.
 """
 
+import base64
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse
 
-from dgl_gahne.config.tables import MAX_FEATURE_WIDTH, Feature
+from dgl_gahne.config.tables import DENSE_VOCABULARY, MAX_FEATURE_WIDTH, MAX_VOCABULARY, Feature
 from dgl_gahne.data.tables.column import TEXT, Column, Items
 from dgl_gahne.data.tables.ids import positions
 from dgl_gahne.data.tables.spelling import doubts, normalise
 from dgl_gahne.errors import GahneError
+from dgl_gahne.ops.indices import sample_rows
+from dgl_gahne.ops.tfidf import inverse_frequencies, unit_rows
 
 State = dict[str, Any]
 
 _LARGEST = 1e100  # squares of larger values would overflow
 _Z_LIMIT = 10.0  # standard deviations
 _BLOCK_CELLS = 1 << 22
+WIDEST_DENSE = 128
+_MOST_PROJECTED, _MOST_FITTED = 8192, 100_000  # columns and rows of an SVD
+_POWER_ITERATIONS, _PROJECTED_LENGTH = 2, 4
 
 
 class Encoder:
@@ -30,6 +37,7 @@ class Encoder:
     width: int
     filled: int  # cells that had no usable value
     remarks: Sequence[str] = ()
+    sparse: Any = None  # CSR [nodes, a width], where the columns are only a projection of it
 
     def write(self, out: np.ndarray) -> None:
         """Fill `out`, [nodes, width] of zeros."""
@@ -86,11 +94,18 @@ class Dates(Numbers):
 
 
 class Tokens(Encoder):
-    """A column of 0 and 1 for each of the most frequent categories or words."""
+    """A column of 0 and 1 for each of the most frequent categories or words.
 
-    def __init__(self, items: Items, row_count: int, limit: int, state: State | None) -> None:
+    With `repeated`, a vocabulary too wide to stay dense drops those that occur only once.
+    """
+
+    def __init__(
+        self, items: Items, row_count: int, limit: int, repeated: bool, state: State | None
+    ) -> None:
         spellings = normalise(items.values).dictionary_encode()
         tokens, codes = spellings.dictionary, spellings.indices.to_numpy()[items.codes]
+        if state is None and repeated and len(tokens) > WIDEST_DENSE:
+            limit = min(limit, max(int((np.bincount(codes) > 1).sum()), WIDEST_DENSE))
         self.state = state or {"vocabulary": _most_frequent(tokens, codes, limit)}
         vocabulary = pa.array(self.state["vocabulary"], TEXT)
         self.width = len(vocabulary)
@@ -100,10 +115,58 @@ class Tokens(Encoder):
         if outside := np.count_nonzero(slots < 0):
             self.remarks.append(f"{outside:,} values are outside its vocabulary")
         known = slots[codes] >= 0
-        self._ones = items.rows[known], slots[codes[known]]
+        self._ones, self._rows = (items.rows[known], slots[codes[known]]), row_count
 
     def write(self, out: np.ndarray) -> None:
         out[self._ones] = 1
+
+    def weights(self) -> Any:
+        """CSR [nodes, width]: 1 + the logarithm of each count."""
+        ones = np.ones(len(self._ones[0]), np.float32)
+        counts = scipy.sparse.csr_matrix((ones, self._ones), (self._rows, self.width))
+        counts.data = 1 + np.log(counts.data)
+        return counts
+
+
+class Projected(Encoder):
+    """A wide sparse matrix as TF-IDF, and for the layers its truncated SVD.
+
+    The SVD is of the commonest columns. It stops early, so that where no direction stands out, as
+    among the values of a category, it is a random projection that keeps all of them apart.
+    """
+
+    def __init__(self, matrix: Any, source: State, state: State | None) -> None:
+        if state is not None and matrix.shape[1] != len(unpack(state["idf"])):
+            raise GahneError(
+                f"A sparse feature has {matrix.shape[1]:,} columns, and the model was trained on "
+                f"{len(unpack(state['idf'])):,}. Restore it, or train again."
+            )
+        self.state = state or source | {"idf": pack(inverse_frequencies(matrix))}
+        rarity = unpack(self.state["idf"])
+        self.sparse, self.filled = unit_rows(matrix, rarity), 0
+        self._common = np.argsort(rarity, kind="stable")[:_MOST_PROJECTED]
+        if "projection" not in self.state:
+            rows = self.sparse[sample_rows(matrix.shape[0], _MOST_FITTED)][:, self._common]
+            basis = np.random.default_rng(0).normal(size=(rows.shape[1], WIDEST_DENSE))
+            for _ in range(_POWER_ITERATIONS):
+                basis = np.linalg.qr(rows.T @ (rows @ basis) + 1e-3 * basis)[0]
+            self.state["projection"] = pack(basis)
+        self.width = WIDEST_DENSE
+
+    def write(self, out: np.ndarray) -> None:
+        projection = unpack(self.state["projection"]).reshape(-1, self.width)
+        for start in range(0, len(out), _MOST_FITTED):
+            rows = self.sparse[start : start + _MOST_FITTED][:, self._common] @ projection
+            lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+            out[start : start + len(rows)] = rows * _PROJECTED_LENGTH / np.maximum(lengths, 1e-6)
+
+
+def pack(values: np.ndarray) -> str:
+    return base64.b64encode(values.astype("<f2").tobytes()).decode()
+
+
+def unpack(text: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(text), "<f2").astype(np.float32)
 
 
 def _most_frequent(tokens: pa.Array, codes: np.ndarray, limit: int) -> list[str]:
@@ -190,16 +253,32 @@ class Vectors(Encoder):
             out[rows] = np.nan_to_num(((block - centre) / scale).clip(-limit, limit), copy=False)
 
 
-def check_width(name: str, width: int) -> None:
-    if width > MAX_FEATURE_WIDTH:
+def check_width(name: str, width: int, most: int = MAX_FEATURE_WIDTH) -> None:
+    if width > most:
         raise GahneError(
             f"The features of '{name}' are {width:,} wide, and the limit is "
-            f"{MAX_FEATURE_WIDTH:,}. Keep fewer columns or a smaller `vocabulary`, or reduce them "
+            f"{most:,}. Keep fewer columns or a smaller `vocabulary`, or reduce them "
             "with a truncated SVD."
         )
 
 
-def column_encoder(kind: str, feature: Feature, column: Column, state: State | None) -> Encoder:
+def matrix_encoder(name: str, matrix: Any, sparse: bool, state: State | None) -> Encoder:
+    if sparse and scipy.sparse.issparse(matrix) and matrix.shape[1] > WIDEST_DENSE:
+        check_width(name, matrix.shape[1], MAX_VOCABULARY)
+        matrix = matrix.astype(np.float64)
+        filled = np.count_nonzero(~np.isfinite(matrix.data))
+        matrix.data = np.nan_to_num(matrix.data, posinf=0, neginf=0).clip(-_LARGEST, _LARGEST)
+        encoder = Projected(matrix, {}, state)
+        encoder.filled = int(filled)
+        return encoder
+    if state and "idf" in state:
+        raise GahneError(f"'{name}' was a wide sparse matrix in training. Restore it.")
+    return Vectors(name, matrix, state)
+
+
+def column_encoder(
+    kind: str, feature: Feature, column: Column, sparse: bool, state: State | None
+) -> Encoder:
     match kind:
         case "number":
             advice = " If these are codes, set the feature's `kind` to category."
@@ -209,4 +288,10 @@ def column_encoder(kind: str, feature: Feature, column: Column, state: State | N
         case "vector":
             return Vectors(feature.name, column.vectors(feature.list_separator), state)
     items = _words(column) if kind == "text" else column.items(feature.list_separator)
-    return Tokens(items, len(column), feature.vocabulary, state)
+    limit = feature.vocabulary or (MAX_VOCABULARY if sparse else DENSE_VOCABULARY)
+    tokens = Tokens(items, len(column), limit, sparse, state)
+    if not sparse or tokens.width <= WIDEST_DENSE:
+        return tokens
+    encoder = Projected(tokens.weights(), tokens.state, state)
+    encoder.filled, encoder.remarks = tokens.filled, tokens.remarks
+    return encoder

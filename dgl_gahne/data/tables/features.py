@@ -8,7 +8,14 @@ import numpy as np
 
 from dgl_gahne.config.tables import Feature
 from dgl_gahne.data.tables.arrays import load_matrix
-from dgl_gahne.data.tables.encoders import Encoder, State, Vectors, check_width, column_encoder
+from dgl_gahne.data.tables.encoders import (
+    Encoder,
+    State,
+    Vectors,
+    check_width,
+    column_encoder,
+    matrix_encoder,
+)
 from dgl_gahne.data.tables.kinds import infer_kind
 from dgl_gahne.data.tables.table import Table, TableLoader
 from dgl_gahne.errors import GahneError
@@ -27,6 +34,7 @@ def add_features(
     fitted: list[State] | None,
     loader: TableLoader,
     spill: Path,
+    sparse: bool,
 ) -> list[State]:
     """Set the features of `nodes`, and return a JSON record of each encoder.
 
@@ -45,15 +53,20 @@ def add_features(
         feature, state = by_name[record["name"]], record.get("state")
         if feature.file:
             kind = "vector"
-            encoder: Encoder = Vectors(feature.file, _matrix(feature.file, nodes, loader), state)
+            matrix = _matrix(feature.file, nodes, loader)
+            encoder = matrix_encoder(feature.file, matrix, sparse, state)
         else:
             column = table[feature.name]
             kind = record.get("kind") or feature.kind or infer_kind(feature, column)
-            encoder = column_encoder(kind, feature, column, state)
+            encoder = column_encoder(kind, feature, column, sparse, state)
         encoders.append(encoder)
         results.append({"name": feature.name, "kind": kind, "state": encoder.state})
         filled = f", {encoder.filled:,} cells filled" if encoder.filled else ""
-        summaries.append(f"{feature.name} ({kind}, {encoder.width:,} wide{filled})")
+        wide = f"{encoder.width:,} wide"
+        if encoder.sparse is not None:
+            nodes.sparse[feature.name] = encoder.sparse
+            wide = f"{encoder.sparse.shape[1]:,} wide, sparse"
+        summaries.append(f"{feature.name} ({kind}, {wide}{filled})")
         loader.notes.extend(f"{node_type} {feature.name}: {each}" for each in encoder.remarks)
     if unnamed := encoders[_NAMED_IN_SUMMARY:]:
         total = sum(encoder.filled for encoder in unnamed)

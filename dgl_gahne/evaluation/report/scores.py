@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from dgl_gahne.evaluation.report.charts import Cell, Section, line_chart
-from dgl_gahne.graph.data import TEST, TRAIN, VALID, Labels
+from dgl_gahne.evaluation.rivals import RIVALS
+from dgl_gahne.graph.data import SPLITS, TEST, TRAIN, VALID, Labels
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.ops.indices import sample_rows
 from dgl_gahne.tasks.class_scores import ClassCounts
@@ -17,7 +18,7 @@ MOST_LOGITS = 30_000_000
 _MOST_SCORED_NODES, _MOST_LISTED_CLASSES = 200_000, 1000
 _SPLIT_NAMES = {TRAIN: "training", VALID: "validation", TEST: "test"}
 _CURVES = {
-    "Validation scores": ["micro_f1", "macro_f1"],
+    "Validation scores": ["micro_f1", "macro_f1", "average_precision"],
     "Validation links": ["mrr", "hits@10", "auc"],
 }
 
@@ -40,10 +41,13 @@ def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, 
     """Cards of a title, a figure and a detail."""
     test, valid, cards = metrics["test"], metrics["valid"], []
     names = TITLES | {"accuracy": "exact match" if labels and labels.multi_label else "accuracy"}
+    majority = metrics.get("baselines", {}).get("majority", {}).get("test", {})
     for key in (key for key in valid | test if key != "loss"):
         name, form = names.get(key, key), ".1%" if key in CLASSIFIER_SCORES else ".3f"
         if key in test:
             detail = f"validation {valid[key]:{form}}" if key in valid else ""
+            if key in majority:
+                detail += f"{' · ' * bool(detail)}majority class {majority[key]:{form}}"
             cards.append((f"Test {name}", format(test[key], form), detail))
         else:
             cards.append((f"Validation {name}", format(valid[key], form), ""))
@@ -55,6 +59,24 @@ def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, 
         *cards,
         ("Epoch kept", f"{kept:,} of {len(seconds):,}", f"{sum(seconds):,.1f} s of steps"),
     ]
+
+
+def rival_table(metrics: dict[str, Any]) -> Section | None:
+    if not (rivals := metrics.get("baselines")):
+        return None
+    split = "test" if rivals["majority"]["test"] else "valid"
+    keys = list(rivals["majority"][split])
+    models = {"This run": metrics} | {RIVALS[name].capitalize(): rivals[name] for name in rivals}
+    rows = [
+        [Cell(name), *(Cell.number(scores[split][key], ".1%") for key in keys)]
+        for name, scores in models.items()
+    ]
+    explanation = (
+        f"On the {_SPLIT_NAMES[SPLITS.index(split)]} nodes. The linear model is a ridge classifier "
+        f"on a node's features and its neighbours' ids, fitted on "
+        f"{rivals['linear']['training_nodes']:,} training nodes."
+    )
+    return Section("Baselines", explanation, ["Model", *(TITLES[key] for key in keys)], rows)
 
 
 def curves(metrics: dict[str, Any], dropout: bool) -> Section | None:

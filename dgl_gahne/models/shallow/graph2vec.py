@@ -11,7 +11,7 @@ from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.data.collection import GRAPH, NODE
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.models.base import TABLE, RowOwners, Tensors
+from dgl_gahne.models.base import TABLE, Tensors
 from dgl_gahne.models.shallow.method import RunSteps, ShallowMethod, import_gensim
 from dgl_gahne.models.shallow.subgraphs import Documents, find_vocabulary
 from dgl_gahne.ops.indices import derived_seed
@@ -89,13 +89,11 @@ def _occurrences(config: Config, graph: PreparedGraph) -> int:
 class Graph2Vec(ShallowMethod):
     """doc2vec on the Weisfeiler-Lehman subgraphs of each graph in a collection."""
 
+    matches_ids = False  # graphs go by their content, so an id may be new, or stand for another
+
     @property
     def node_types(self) -> list[int]:
         return [self.graph.schema.type_number(GRAPH)]
-
-    def row_owners(self) -> RowOwners:
-        """Graphs go by their content, so an id may be new, or stand for another graph."""
-        return []
 
     @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:

@@ -11,8 +11,8 @@ import torch
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.inputs.merged import fill_unknown
 from dgl_gahne.models.base import TABLE, Method, Model, ModelSpec, RowOwners, Tensors
-from dgl_gahne.models.shallow.edges import fill_unknown
 
 # (epoch, step) -> the step's mean loss, or None from a method that has none to tell.
 Step = Callable[[int, int], float | None]
@@ -27,6 +27,8 @@ class ShallowMethod(Method, Model):
     `train.epochs` is no part of a run's identity. So a method whose learning rate falls with time
     sets it from other settings, in `resolve`.
     """
+
+    matches_ids = True
 
     def __init__(self, config: Config, graph: PreparedGraph, spec: ModelSpec | None = None) -> None:
         self.config, self.graph, self.task = config, graph, None
@@ -63,7 +65,9 @@ class ShallowMethod(Method, Model):
         return self.learned
 
     def row_owners(self) -> RowOwners:
-        return [(-1, t, np.arange(self.graph.counts[t])) for t in self.node_types]
+        return [
+            (-1, t, np.arange(self.graph.counts[t])) for t in self.node_types if self.matches_ids
+        ]
 
     def load(self, tensors: Tensors, rows: np.ndarray | None) -> None:
         self.learned = dict(tensors)

@@ -11,9 +11,10 @@ from torch import Tensor
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.merged import fill_unknown
 from dgl_gahne.models.base import TABLE, Tensors
 from dgl_gahne.models.shallow.corpus import Corpus
-from dgl_gahne.models.shallow.edges import fill_unknown, merge_etypes, walkable_etypes
+from dgl_gahne.models.shallow.edges import merge_etypes, walkable_etypes
 from dgl_gahne.models.shallow.method import RunSteps, ShallowMethod
 from dgl_gahne.models.shallow.walkers import Walks
 from dgl_gahne.ops.indices import derived_seed

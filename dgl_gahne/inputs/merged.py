@@ -1,0 +1,71 @@
+"""Products with A = Σ A_t, all relations merged, straight from the prepared graph's arrays."""
+
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.ops.sparse import as_tensor
+
+_NODES_IN_CHUNK = 8192  # whose sums stay in the cache
+_MOST_FILLING_HOPS = 8
+
+
+def degrees(graph: PreparedGraph) -> Tensor:
+    """[nodes, 1]: the row sums of A."""
+    total = np.zeros(graph.num_nodes, np.float32)
+    for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        total[graph.offsets[etype.dst] : graph.offsets[etype.dst + 1]] += edges.degree
+    return torch.from_numpy(total)[:, None]
+
+
+def add_neighbour_sums(
+    graph: PreparedGraph, rows: Tensor, out: Tensor, src: int | None = None, dst: int | None = None
+) -> Tensor:
+    """`out += A @ rows`, for tables [nodes, width] in the order of the global numbers.
+
+    `src` and `dst` keep only the edges from, or into, that node type.
+    """
+    sources, targets = rows.split(graph.counts), out.split(graph.counts)
+    for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        if src not in (None, etype.src) or dst not in (None, etype.dst):
+            continue
+        indptr, columns = as_tensor(edges.indptr), as_tensor(edges.sources)
+        weights = None if edges.weights is None else as_tensor(edges.weights)
+        for start in range(0, len(edges.degree) if len(columns) else 0, _NODES_IN_CHUNK):
+            bounds = indptr[start : start + _NODES_IN_CHUNK + 1]
+            part = slice(int(bounds[0]), int(bounds[-1]))
+            targets[etype.dst][start : start + _NODES_IN_CHUNK] += functional.embedding_bag(
+                columns[part],
+                sources[etype.src],
+                bounds - bounds[0],
+                mode="sum",
+                per_sample_weights=None if weights is None else weights[part],
+                include_last_offset=True,
+            )
+    return out
+
+
+def fill_unknown(graph: PreparedGraph, table: np.ndarray, known: np.ndarray) -> None:
+    """Overwrite the rows of `table` [nodes, width] that are not `known` [nodes].
+
+    A node takes the weighted mean of its known neighbours, and then counts as known itself. One
+    that is near no known node takes the mean of its type.
+    """
+    rows, filled = torch.from_numpy(table), known.copy()
+    table[~known] = 0
+    for _ in range(0 if known.all() else _MOST_FILLING_HOPS):
+        counted = torch.from_numpy(filled).float()[:, None]
+        totals = add_neighbour_sums(graph, counted, torch.zeros_like(counted))
+        if not len(reached := np.flatnonzero(~filled & (totals[:, 0] > 0).numpy())):
+            break
+        sums = add_neighbour_sums(graph, rows, torch.zeros_like(rows))
+        table[reached], filled[reached] = sums.numpy()[reached] / totals.numpy()[reached], True
+    for start, stop in pairwise(graph.offsets):
+        if not filled[start:stop].all() and filled.any():
+            own = table[start:stop]
+            peers = own[filled[start:stop]] if filled[start:stop].any() else table[known]
+            own[~filled[start:stop]] = peers.mean(axis=0, dtype=float)

@@ -1,0 +1,60 @@
+"""Turns a node's label inputs into a part of its embedding."""
+
+import torch
+from torch import Tensor, nn
+
+from dgl_gahne.ops.dropout import dropout
+from dgl_gahne.ops.linear import glorot, project
+
+_SHARED_WIDTH = 16
+# Adam moves every weight about equally fast, so these factors set each term's pace.
+_SHARED_PACE, _DENSE_PACE = 3, 0.3
+
+
+class _Shared(nn.Module):
+    """Scores each class from its own entries in the blocks, with one function for all classes."""
+
+    decays = False
+
+    def __init__(self, blocks: int) -> None:
+        super().__init__()
+        self.linear = nn.Parameter(torch.full((1, blocks), blocks**-0.5 / _SHARED_PACE))
+        self.first, self.second = (
+            glorot(_SHARED_WIDTH, blocks),
+            nn.Parameter(torch.zeros(1, _SHARED_WIDTH)),
+        )
+        self.bias = nn.Parameter(torch.zeros(_SHARED_WIDTH, 1))
+
+    def forward(self, blocks: Tensor) -> Tensor:
+        entries = blocks.transpose(0, 1).flatten(1)  # [blocks, nodes * columns]
+        hidden = torch.addmm(self.bias, self.first, entries).relu_()
+        scores = torch.addmm(self.linear @ entries, self.second, hidden)
+        return _SHARED_PACE * scores.view(len(blocks), blocks.shape[2])
+
+
+class LabelStack(nn.Module):
+    """Stacked generalisation (Wolpert 1992) of the label inputs L [nodes, blocks, columns].
+
+        E_label = [shared(L) ‖ 0] + ReLU(L W_1 + b_1) W_2 + b_2
+
+    The first term has few weights, and needs few labels. It fills the columns of the embedding
+    that the classifier starts out reading as classes. The second learns how classes bear on each
+    other, as where neighbours tend to differ.
+    """
+
+    def __init__(self, blocks: int, columns: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.shared, self.dropout = _Shared(blocks), dropout
+        self.first, self.first_bias = (
+            glorot(blocks * columns, width),
+            nn.Parameter(torch.zeros(width)),
+        )
+        self.second = nn.Parameter(torch.zeros(width, width))
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, blocks: Tensor) -> Tensor:
+        """[nodes, width]"""
+        hidden = (project(blocks.flatten(1), self.first * _DENSE_PACE) + self.first_bias).relu()
+        rows = project(dropout(hidden, self.dropout, self.training), self.second * _DENSE_PACE)
+        shared = self.shared(blocks)
+        return rows + self.bias + nn.functional.pad(shared, (0, rows.shape[1] - shared.shape[1]))
