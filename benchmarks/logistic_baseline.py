@@ -70,7 +70,11 @@ def path_blocks(
     if graph.widths[node_type]:
         space = graph.spaces[node_type]
         features = space.table[space.starts[node_type] + nodes].astype(float)
-        blocks["own features",] = sparse.csr_matrix(features)
+        for name, matrix in graph.sparse[node_type].items():  # in place of its projection
+            features[:, slice(*graph.feature_spans[schema.node_types[node_type]][name])] = 0
+            blocks[name,] = matrix[nodes]
+        if features.any():
+            blocks["own features",] = sparse.csr_matrix(features)
     return blocks
 
 

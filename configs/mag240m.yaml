@@ -4,7 +4,8 @@
 data:
   source: ogb
   name: mag240m
-model: {aggregator: gated, hidden: 64, layers: 2, inputs: mean}
+# As on ogbn-mag, the leaders add propagated labels and structural embeddings to the features.
+model: {inputs: structure, structure_width: 64, label_share: learned, hidden: 256, layer_width: 64}
 # The exact first hop would take another 1 TB.
 sampling: {fanout: [15, 25], batch_size: 1024, first_hop: sampled}
-train: {epochs: 30, patience: 5, lr: 0.003}
+train: {epochs: 30, lr: 0.003, keep_by: accuracy, tune_decisions: false}  # OGB ranks by accuracy

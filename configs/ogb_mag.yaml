@@ -3,6 +3,8 @@
 data:
   source: ogb
   name: ogbn-mag
-model: {aggregator: gated, hidden: 64, layers: 2, inputs: mean}
-sampling: {fanout: 10, batch_size: 1024}
-train: {epochs: 30, patience: 5}
+# The leaders on this graph all add propagated labels and structural embeddings of every node to the
+# papers' features, and end in a wide perceptron.
+model: {inputs: structure, label_share: learned, hidden: 256, layer_width: 64, dropout: 0.3}
+sampling: {fanout: 3, batch_size: 1024}
+train: {epochs: 30, keep_by: accuracy, tune_decisions: false}  # OGB ranks by accuracy

@@ -10,7 +10,7 @@ from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import NodeVectors
 from dgl_gahne.inputs.labels import class_codes
 from dgl_gahne.inputs.ridge import Ridge
-from dgl_gahne.inputs.views import Views
+from dgl_gahne.inputs.views import Scales, Views
 from dgl_gahne.ops.indices import sample_rows
 from dgl_gahne.tasks.classification import Classification, Classifier
 
@@ -23,7 +23,7 @@ def _ridge_outputs(task: Classification, codes: Tensor, scored: np.ndarray) -> t
     """From each node's features and neighbours' ids. Also how many nodes it was fitted on."""
     graph, nodes, width = task.graph, task.training_nodes(), codes.shape[1]
     start = graph.offsets[task.labelled_type]
-    if not (view := Views(graph, task.labelled_type).near()):
+    if not (view := Views(graph, task.labelled_type, Scales.of(graph)).near()):
         return torch.zeros(len(scored), width), 0
     cost = 4 * sum(product.factors[0].cost for product in view) / graph.counts[task.labelled_type]
     nodes = nodes[sample_rows(len(nodes), int(_WORK / _FEWEST_ITERATIONS / width / (cost + 1)))]

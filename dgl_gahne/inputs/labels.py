@@ -20,7 +20,7 @@ from dgl_gahne.graph.data import TRAIN
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inputs.merged import add_neighbour_sums, degrees
 from dgl_gahne.inputs.ridge import Ridge
-from dgl_gahne.inputs.views import Views, most_views
+from dgl_gahne.inputs.views import Scales, Views, most_views
 from dgl_gahne.ops.sparse import Sparse
 from dgl_gahne.runtime import memory
 from dgl_gahne.storage import cache, files
@@ -44,6 +44,7 @@ class KnownLabels:
     ids: list[str]
     labels: list[list[int]]  # for each id, outputs of the classifier
     classes: int
+    scales: Scales | None = None  # of the graph that they were trained on
 
     @classmethod
     def of(cls, graph: PreparedGraph) -> "KnownLabels":
@@ -55,7 +56,7 @@ class KnownLabels:
         labels = (
             [np.flatnonzero(v).tolist() for v in values] if several else values[:, None].tolist()
         )
-        return cls(ids.to_pylist(), labels, graph.trained_classes)
+        return cls(ids.to_pylist(), labels, graph.trained_classes, Scales.of(graph))
 
     def find(
         self, graph: PreparedGraph, node_type: int
@@ -134,16 +135,18 @@ def _fill(
     memory.require(working_bytes(graph, width), "the label inputs (model.label_share) need")
     nodes, indicator = known.find(graph, node_type)
     targets = torch.from_numpy(indicator @ class_codes(known.classes, width).numpy())
-    views, averages = Views(graph, node_type).all(), _Averages(graph, node_type)
+    scales = known.scales or Scales.of(graph)
+    views, averages = Views(graph, node_type, scales).all(), _Averages(graph, node_type)
     shape = graph.counts[node_type], len(views) + averages.blocks, width
     table = torch.from_numpy(create(shape, "f4" if np.prod(shape) <= _FLOAT32_VALUES else "f2"))
-    count = int(np.clip(_WORK_OF_HOP / (graph.num_edges * width + 1), _FEWEST_FOLDS, _MOST_FOLDS))
+    count = int(np.clip(_WORK_OF_HOP / (scales.edges * width + 1), _FEWEST_FOLDS, _MOST_FOLDS))
     folds = (id_hashes(graph, node_type, nodes) % np.uint64(count)).astype(np.int64)
+    work = _WORK_OF_VIEW * (1 + graph.num_edges) / (1 + scales.edges)
     for block in range(len(views)):
         with memory.keeping_freed_memory():
             table[:, block] = (
                 Ridge(views.pop(0), nodes)
-                .cross_fit(targets, torch.from_numpy(folds), count, _WORK_OF_VIEW)
+                .cross_fit(targets, torch.from_numpy(folds), count, work)
                 .mul_(_RIDGE_SCALE)
             )
     for fold in range(-1, count):  # first all nodes from all labels, then each fold without its own
@@ -161,6 +164,6 @@ def label_inputs(
     graph: PreparedGraph, node_type: int, known: KnownLabels, width: int
 ) -> np.ndarray:
     """[the type's nodes, blocks, width]. They are computed once, and kept beside the graph."""
-    name = f"labels-{width}-{files.digest([node_type, known.ids, known.labels])}.npy"
+    digest = files.digest([node_type, known.ids, known.labels, repr(known.scales)])
     fill = partial(_fill, graph, node_type, known, width)
-    return cache.array(graph.folder / name, "the label inputs", fill)
+    return cache.array(graph.folder / f"labels-{width}-{digest}.npy", "the label inputs", fill)

@@ -23,7 +23,7 @@ _FIRST_CUT = 0.2
 _REGULARISATION = 0.1  # of the mean degree, added to all; or small dangling pieces would lead
 _COLUMNS_AT_ONCE = 64
 _SAMPLED_ROWS = 100_000  # for products of columns
-_LENGTH = 4.0  # of a row, like that of a projected feature
+ROW_LENGTH = 4.0  # like that of a projected feature
 _ROWS_IN_CHUNK = 1 << 14
 
 
@@ -67,7 +67,7 @@ def _whiten(rows: Tensor) -> None:
 
 
 def _of_one_length(rows: Tensor) -> np.ndarray:
-    return rows.mul_(_LENGTH / rows.norm(dim=1, keepdim=True).clamp_min(1e-6)).half().numpy()
+    return rows.mul_(ROW_LENGTH / rows.norm(dim=1, keepdim=True).clamp_min(1e-6)).half().numpy()
 
 
 def working_bytes(graph: PreparedGraph, width: int) -> int:

@@ -6,7 +6,7 @@ graph's own sparse matrices, so multiplying by it takes time linear in the edges
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ import torch
 from torch import Tensor
 
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.structure import ROW_LENGTH
 from dgl_gahne.ops.indices import distinct, sample_rows
 from dgl_gahne.ops.sparse import Sparse, as_tensor
-from dgl_gahne.ops.tfidf import unit_rows
+from dgl_gahne.ops.tfidf import inverse_frequencies, unit_rows
 
 _MOST_VIEWS = 24
 _SAMPLED_ROWS, _ROWS_IN_CHUNK = 10_000, 1 << 16
@@ -99,55 +100,87 @@ class Product:
 View = list[Product]
 
 
-def _dense(table: np.ndarray) -> Factor:
-    """Counts that are mostly zeros as TF-IDF. Anything else with rows of length 1 on average."""
-    sample = table[sample_rows(len(table), _SAMPLED_ROWS)].astype(np.float32)
-    if table.shape[1] > 100 and (sample >= 0).all() and np.count_nonzero(sample) < sample.size / 8:
-        chunks = range(0, len(table), _SAMPLED_ROWS)
-        parts = [
-            scipy.sparse.csr_matrix(table[at : at + _SAMPLED_ROWS], dtype="f") for at in chunks
-        ]
-        return Factor(unit_rows(scipy.sparse.vstack(parts, "csr")))
-    return Factor(table, float(np.square(sample).sum() / max(len(sample), 1) + 1e-12) ** -0.5)
+@dataclass(frozen=True)
+class Scales:
+    """What the views take from the graph as a whole. A model keeps those of training, so that a
+    node which is added later changes only what it is linked to.
+    """
+
+    counts: tuple[int, ...]  # of each type's nodes
+    edges: int
+    # For each type, what brings its dense features to a mean length of 1. None for counts that are
+    # mostly zeros, which are weighted by TF-IDF.
+    features: tuple[float | None, ...]
+
+    @classmethod
+    def of(cls, graph: PreparedGraph) -> "Scales":
+        def scale(node_type: int) -> float | None:
+            rows = sample_rows(graph.counts[node_type], _SAMPLED_ROWS)
+            sample = _dense_features(graph, node_type, rows).astype(np.float32)
+            mostly_zeros = np.count_nonzero(sample) < sample.size / 8
+            if sample.shape[1] > 100 and mostly_zeros and (sample >= 0).all():
+                return None
+            return float(np.square(sample).sum() / max(len(sample), 1) + 1e-12) ** -0.5
+
+        return cls(graph.counts, graph.num_edges, tuple(map(scale, range(len(graph.counts)))))
 
 
-def _features(graph: PreparedGraph, node_type: int) -> Iterator[Factor]:
-    yield from map(Factor, graph.sparse[node_type].values())
-    if graph.widths[node_type]:
-        table = graph.spaces[node_type].table[: graph.counts[node_type]]
-        plain = np.ones(table.shape[1], bool)
-        for name in graph.sparse[node_type]:
-            plain[slice(*graph.feature_spans[graph.schema.node_types[node_type]][name])] = False
-        if plain.any():
-            yield _dense(table if plain.all() else table[:, plain])
-
-
-def _neighbours(graph: PreparedGraph, number: int) -> Any:
-    return graph.adjacency[number].matrix(graph.counts[graph.schema.etypes[number].src])
-
-
-def _linked(graph: PreparedGraph, number: int) -> Factor:
-    """The neighbours' ids as TF-IDF."""
-    matrix, etype = _neighbours(graph, number), graph.schema.etypes[number]
-    if etype.src == etype.dst:  # a node then overlaps with its neighbours, and not only with theirs
-        matrix = matrix + scipy.sparse.identity(matrix.shape[0], np.float32, "csr")
-    return Factor(unit_rows(matrix))
-
-
-def _averaging(graph: PreparedGraph, number: int) -> Factor:
-    """Between a sum that keeps unrelated rows at length 1, and a mean that keeps equal ones so."""
-    matrix = unit_rows(_neighbours(graph, number))
-    matrix.data /= np.repeat(np.sqrt(np.ravel(matrix.sum(axis=1))), np.diff(matrix.indptr))
-    return Factor(matrix)
+def _dense_features(graph: PreparedGraph, node_type: int, rows: np.ndarray | slice) -> np.ndarray:
+    """Without the columns that are only the projection of a sparse feature."""
+    if not graph.widths[node_type]:
+        return np.empty((0, 0))
+    table = graph.spaces[node_type].table[rows]
+    plain = np.ones(table.shape[1], bool)
+    for name in graph.sparse[node_type]:
+        plain[slice(*graph.feature_spans[graph.schema.node_types[node_type]][name])] = False
+    return table if plain.all() else table[:, plain]
 
 
 class Views:
     """The views of one node type. Their number follows from the schema and the features alone."""
 
-    def __init__(self, graph: PreparedGraph, node_type: int) -> None:
-        self._graph, self._type = graph, node_type
-        self._features = cache(lambda node_type: list(_features(graph, node_type)))
-        self._linked = cache(partial(_linked, graph))
+    def __init__(self, graph: PreparedGraph, node_type: int, scales: Scales) -> None:
+        self._graph, self._type, self._scales = graph, node_type, scales
+        self._by_type: dict[int, list[Factor]] = {}
+        self._by_etype: dict[int, Factor] = {}
+
+    def _tfidf(self, matrix: Any, row_type: int) -> Any:
+        return unit_rows(matrix, inverse_frequencies(matrix, self._scales.counts[row_type]))
+
+    def _features(self, node_type: int) -> list[Factor]:
+        if node_type not in self._by_type:
+            self._by_type[node_type] = self._weighted_features(node_type)
+        return self._by_type[node_type]
+
+    def _weighted_features(self, node_type: int) -> list[Factor]:
+        graph, scale = self._graph, self._scales.features[node_type]
+        factors = list(map(Factor, graph.sparse[node_type].values()))
+        table = _dense_features(graph, node_type, slice(graph.counts[node_type]))
+        if scale is None:
+            parts = np.array_split(table, 1 + len(table) // _SAMPLED_ROWS)
+            counts = scipy.sparse.vstack([scipy.sparse.csr_matrix(p.astype("f")) for p in parts])
+            return [*factors, Factor(self._tfidf(counts, node_type))]
+        return factors + [Factor(table, scale)] * bool(table.shape[1])
+
+    def _neighbours(self, number: int, loops: bool) -> Any:
+        etype = self._graph.schema.etypes[number]
+        matrix = self._graph.adjacency[number].matrix(self._graph.counts[etype.src]).copy()
+        matrix.sum_duplicates()
+        if loops and etype.src == etype.dst:
+            matrix = matrix + scipy.sparse.identity(matrix.shape[0], np.float32, "csr")
+        return self._tfidf(matrix, etype.dst)
+
+    def _linked(self, number: int) -> Factor:
+        """The neighbours' ids. With loops, a node overlaps with its neighbours, not only theirs."""
+        if number not in self._by_etype:
+            self._by_etype[number] = Factor(self._neighbours(number, loops=True))
+        return self._by_etype[number]
+
+    def _averaging(self, number: int) -> Factor:
+        """Between a sum that keeps unrelated rows at length 1, and a mean that keeps equal ones."""
+        matrix = self._neighbours(number, loops=False)
+        matrix.data /= np.repeat(np.sqrt(np.ravel(matrix.sum(axis=1))), np.diff(matrix.indptr))
+        return Factor(matrix)
 
     def _into(self, node_type: int) -> list[int]:
         return [n for n, etype in enumerate(self._graph.schema.etypes) if etype.dst == node_type]
@@ -166,7 +199,7 @@ class Views:
                 self._linked(n) for n in self._into(between) if n != back or between == self._type
             ]
             if onward := onward + self._features(between):
-                first = _averaging(self._graph, number)
+                first = self._averaging(number)
                 yield from (Product([first, second]) for second in onward)
 
     def all(self) -> list[View]:
@@ -175,7 +208,7 @@ class Views:
         products = [*near, *self._far()]
         if structure := graph.spaces.get(len(graph.counts)):
             rows = structure.table[graph.offsets[self._type] : graph.offsets[self._type + 1]]
-            products.insert(0, Product([_dense(rows)]))
+            products.insert(0, Product([Factor(rows, 1 / ROW_LENGTH)]))
         views = [products[start::_MOST_VIEWS] for start in range(min(len(products), _MOST_VIEWS))]
         return views + [near] * (len(near) > 1)
 

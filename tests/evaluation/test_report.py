@@ -11,6 +11,7 @@ from sklearn import metrics as reference
 from sklearn.manifold import trustworthiness
 
 from dgl_gahne.config.loading import load_config
+from dgl_gahne.evaluation.probe import fit_probe
 from dgl_gahne.evaluation.report import silencing
 from dgl_gahne.evaluation.report.charts import tsne
 from dgl_gahne.evaluation.report.page import render
@@ -107,7 +108,7 @@ def shallow_page(data, types, folder, scores):
     history = [{"epoch": 1, "seconds": 0.5, "train_loss": None, "valid": {}}]
     metrics = {"valid": scores, "test": scores, "best_epoch": 1, "history": history}
     config = graphs.configured("model.name=deepwalk")
-    probes = [Classification(graph, config, World()).fit_probe(vectors)] if data.labels else []
+    probes = [fit_probe(Classification(graph, config, World()), vectors)] if data.labels else []
     model = new_model(config, graph, World())
     return page_of((model, probes, vectors, metrics | {"epoch_seconds": [0.5]}, config), folder)
 
@@ -160,9 +161,7 @@ def test_class_scores_agree_with_scikit_learn(multi_label):
 @pytest.mark.parametrize("aggregator", ["gated", "attention", "pooling", "mean"])
 def test_silencing_equals_the_dense_equations_without_the_channel(aggregator):
     data = graphs.academic()
-    config, sampler, model = graphs.assembled(
-        graphs.prepared(data), f"model.aggregator={aggregator}"
-    )
+    config, _, model = graphs.assembled(graphs.prepared(data), f"model.aggregator={aggregator}")
     weights = {name: t.double() for name, t in graphs.randomised(model).tensors().items()}
     found = silencing.silence_channels(model, model.task, model.graph.of_type(1))
     for silent, outcome in [(None, found.intact), *found.without.items()]:
@@ -170,7 +169,7 @@ def test_silencing_equals_the_dense_equations_without_the_channel(aggregator):
         graph.channel_filter = lambda t, order, intact=graph.channel_filter, silent=silent: (
             intact(t, order) * (t != silent)
         )
-        embedded = dense.embeddings(graph, weights, config.model, False, sampler.skip.labels)
+        embedded = dense.embeddings(graph, weights, config.model)
         embedded = embedded[graph.rows["paper"]]
         shares = (embedded @ weights["head.weight"]).softmax(dim=1).numpy()
         assert outcome["loss"] == pytest.approx(

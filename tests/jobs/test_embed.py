@@ -13,7 +13,7 @@ from dgl_gahne.cli import main
 from tests.support.jobs import assert_same_vectors, train_here, vectors, write_project
 
 
-@pytest.fixture(scope="module", params=["learned", "mean"])
+@pytest.fixture(scope="module", params=["learned", "mean", "structure"])
 def run(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     settings = f"model.inputs={request.param}", "train.epochs=40"

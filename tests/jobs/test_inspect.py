@@ -103,19 +103,33 @@ def test_counts_degrees_classes_and_choices():
     data = GraphData({"user": NodeSet(3), "item": NodeSet(5)}, edges, labels, notes=["3 filled"])
     lines = described(data, "sampling.batch_size=2")
     assert {
-        "user 3 1 learned rows",
-        "item 5 2 learned rows",
+        "user 3 1 structure",
+        "item 5 2 structure",
         "user -buys- item 4 user 1 1 1.3 3",
         "user -buys- item 4 item 2 1 0.8 2",
         "b 1 0 1 50.0%",
         "(all 3 classes) 2 0 2",
         "3 filled",
-        "sampling.fanout = 10",
+        "sampling.fanout = 3",
         "Absent from training, and so never predicted: 'c'.",
         "There are no validation nodes, so training cannot stop early.",
     } <= set(lines)
     assert not any(line.startswith("sampling.batch_size") for line in lines)
     assert any(re.match(r"memory of each rank [\d.]+ MB", line) for line in lines)
+
+
+def test_a_relation_that_tells_one_class_of_many_is_no_leak():
+    items = np.arange(58 * 40)
+    labels = Labels("item", list(range(58)), items % 58, np.zeros(len(items), np.int8))
+
+    def leaks(told):
+        tags = np.where(items % 58 < told, items % 58, 58 + items // 58)
+        edges = [graphs.relation("item", "tagged", "tag", np.c_[items, tags])]
+        nodes = {"item": NodeSet(len(items)), "tag": NodeSet(100)}
+        return find_leaks(graphs.prepared(GraphData(nodes, edges, labels)))
+
+    assert leaks(told=1) == []
+    assert leaks(told=20)[0].classes == list(range(20))
 
 
 def test_many_classes_and_no_labels():

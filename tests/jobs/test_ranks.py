@@ -36,7 +36,12 @@ pytestmark = pytest.mark.slow
 EXACT = ["model.dropout=0", "sampling.fanout=all", "train.patience=null"]
 SETTINGS = {
     "gated-mean": [*EXACT, "model.inputs=mean", "sampling.batch_size=13"],
-    "attention-learned": [*EXACT, "model.aggregator=attention", "sampling.batch_size=13"],
+    "attention-learned": [
+        *EXACT,
+        "model.inputs=learned",
+        "model.aggregator=attention",
+        "sampling.batch_size=13",
+    ],
     "attention-full": [*EXACT, "model.aggregator=attention"],
     "pooling-deep": [*EXACT, "model.aggregator=pooling", "model.layers=3", "model.order=2"],
     "link": [*EXACT, "task=link", "link.negatives=8"],
@@ -66,8 +71,8 @@ def two_ranks(project, tmp_path_factory):
     jobs = [
         training(nine, folder / "nine-run", "sampling.batch_size=4", "train.epochs=1"),
         *(training(project, folder / name, *SETTINGS[name]) for name in SETTINGS),
-        training(project, folder / "noisy", *NOISY),
-        training(project, folder / "noisy-again", *NOISY),
+        training(project, folder / "noisy", *NOISY, "model.inputs=learned"),
+        training(project, folder / "noisy-again", *NOISY, "model.inputs=learned"),
     ]
     assert "Warning" not in run_ranks(2, jobs, "spy", folder)
     return folder

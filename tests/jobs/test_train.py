@@ -136,7 +136,7 @@ def test_a_relation_too_far_for_a_gradient_puts_nothing_random_in_exports(tmp_pa
         for a, b in ("ab", "bc", "cd", "de", "ef")
     ]
     data = GraphData({name: NodeSet(10) for name in "abcdef"}, chain, cyclic_labels("a", 10))
-    settings = f"model.aggregator={aggregator}", "model.layers=2"
+    settings = f"model.aggregator={aggregator}", "model.layers=2", "model.inputs=learned"
     run = trained(data, tmp_path / "run", *settings)
     thetas = load_file(run.model)["network.layers.1.weight"].unflatten(0, (5, -1))
     assert thetas[0].any() and not thetas[1:].any()  # only the labelled type's own channel
@@ -187,7 +187,7 @@ def test_scores_match_scikit_learn_and_the_best_model_is_kept(tmp_path):
         assert found[split]["micro_f1"] == pytest.approx(f1_score(*pair, average="micro"))
     assert found["best_epoch"] < len(found["epoch_seconds"]) < 200
     best = found["history"][found["best_epoch"] - 1]["valid"]
-    assert found["valid"] == pytest.approx(best, abs=1e-5)
+    assert {key: found["valid"][key] for key in best} == pytest.approx(best, abs=1e-5)
 
 
 def test_multi_label_scores_match_scikit_learn(tmp_path):

@@ -4,19 +4,17 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgl_gahne.graph.data import GraphData, NodeSet
 from tests.support import dense
 from tests.support.graphs import (
     academic,
     all_nodes,
+    any_graph,
     assembled,
-    cyclic_labels,
     in_float64,
     infer,
     learned_rows,
     prepared,
     randomised,
-    relation,
 )
 
 AGGREGATORS = ["gated", "attention", "pooling", "mean"]
@@ -24,6 +22,8 @@ INPUTS = {
     "mean": ((("paper", 5), ("field", 3)), "mean"),
     "features and learned": ((("paper", 5), ("field", 3)), "learned"),
     "identity": ((), "learned"),
+    "structure": ((("paper", 5), ("field", 3)), "structure"),
+    "only structure": ((), "structure"),
 }
 
 
@@ -33,13 +33,13 @@ def assert_close(found, expected):
 
 
 def label_inputs(sampler):
-    """tests/models/test_label_inputs.py checks their values."""
+    """tests/inputs/test_labels.py checks their values."""
     return sampler.skip and sampler.skip.labels
 
 
 def check_outputs_and_gradients(data, *overrides, directed=()):
     graph = prepared(data, directed)
-    config, sampler, model = assembled(graph, *overrides)
+    config, sampler, model = assembled(graph, "sampling.fanout=all", *overrides)
     weights = in_float64(randomised(model))
     truth = dense.DenseGraph(data, directed)
     expected = dense.embeddings(truth, weights, config.model, True, label_inputs(sampler))
@@ -53,7 +53,7 @@ def check_outputs_and_gradients(data, *overrides, directed=()):
     (found * direction).sum().backward()
     (expected * direction).sum().backward()
     for name, parameter in [*model.network.named_parameters(), ("learned_table", model.table)]:
-        if parameter.numel():
+        if parameter.numel() and parameter.requires_grad:
             assert_close(parameter.grad, weights[name].grad)
 
 
@@ -84,34 +84,17 @@ def test_the_papers_model_and_its_ablations_match_the_dense_equations(ablation, 
     check_outputs_and_gradients(academic(widths=widths), *paper, f"model.{ablation}")
 
 
-@st.composite
-def graphs(draw):
-    """Any schema, with empty types and empty relations."""
-    rng = np.random.default_rng(draw(st.integers(0, 999)))
-    counts = [draw(st.integers(3, 9)), *draw(st.lists(st.integers(0, 7), max_size=3))]
-    nodes = {}
-    for index, count in enumerate(counts):
-        width = draw(st.sampled_from([0, 0, 1, 4]))
-        features = rng.normal(size=(count, width)).astype(np.float32) if width else None
-        nodes[f"t{index}"] = NodeSet(count, features=features)
-    relations, directed = [], []
-    for index in range(draw(st.integers(1, 4))):
-        src, dst = (draw(st.integers(0, len(counts) - 1)) for _ in range(2))
-        edges = draw(st.integers(0, 15)) if counts[src] and counts[dst] else 0
-        pairs = rng.random((edges, 2)) * [counts[src], counts[dst]]
-        weight = rng.uniform(0.1, 5, edges).astype(np.float32) if draw(st.booleans()) else None
-        relations.append(relation(f"t{src}", f"r{index}", f"t{dst}", pairs, weight))
-        if src == dst and draw(st.booleans()):
-            directed.append(f"r{index}")
-    return GraphData(nodes, relations, cyclic_labels("t0", counts[0])), directed
+@pytest.mark.parametrize("kind", ["folds", "leave_one_out"])
+def test_a_fixed_label_share_matches_the_dense_equations(kind):
+    check_outputs_and_gradients(academic(), "model.label_share=0.7", f"model.label_inputs={kind}")
 
 
 @given(
-    graph=graphs(),
+    graph=any_graph(),
     aggregator=st.sampled_from(AGGREGATORS),
     layers=st.integers(1, 4),
     order=st.integers(1, 2),
-    inputs=st.sampled_from(["mean", "learned"]),
+    inputs=st.sampled_from(["structure", "mean", "learned"]),
     first_hop=st.sampled_from(["exact", "sampled"]),
     branches=st.sampled_from(["both", "both", "channels", "whole_twice"]),
     batch_size=st.integers(1, 12),
@@ -135,7 +118,7 @@ def test_layer_wise_inference_matches_the_equations_on_any_graph(
     assert_close(infer(model, some, batch_size), expected[some])
 
 
-@pytest.mark.parametrize("inputs", ["mean", "learned"])
+@pytest.mark.parametrize("inputs", ["structure", "mean", "learned"])
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("aggregator", AGGREGATORS)
 def test_every_route_equals_the_full_graph_pass(aggregator, order, inputs):
@@ -154,7 +137,7 @@ def test_every_route_equals_the_full_graph_pass(aggregator, order, inputs):
     assert_close(embed(aggregating, seeds, [100, 100]), full[seeds])
     assert_close(embed(cached, seeds, [100, 100]), full[seeds])
     assert_close(infer(randomised(twin), batch_size=5), full)
-    if inputs == "mean":  # with the cache, the first fan-out plays no part
+    if inputs != "learned":  # with the cache, the first fan-out plays no part
         assert_close(embed(cached, seeds, [1, None]), full[seeds])
 
 

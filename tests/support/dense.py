@@ -1,6 +1,7 @@
 """GAHNE's equations on dense float64 matrices, built from raw edge lists.
 
-It shares no code with the package, and only reads the model's weights and label inputs.
+It shares no code with the package, and only reads the model's weights, its structure and its
+label inputs.
 """
 
 import numpy as np
@@ -38,7 +39,7 @@ class DenseGraph:
     def whole_filter(self):
         return self._normalise(sum(self.adjacency) + np.eye(self.size))
 
-    def spaces(self, borrow):
+    def spaces(self, borrow, structure=None):
         """For each type with features: its block of X [size, width], and the types in it."""
         spaces = {}
         for name, nodes in self.data.nodes.items():
@@ -59,6 +60,8 @@ class DenseGraph:
                         block[self.rows[name]] = mean @ block
                         types.add(name)
             reached |= wave
+        if structure is not None:
+            spaces[None] = (structure.detach().numpy(), set(self.rows))
         return spaces
 
 
@@ -72,7 +75,7 @@ def _learned_nodes(graph, spaces):
 
 def _first_projections(graph, weights, borrow):
     """X Θ for each channel and then for the whole graph, each [size, width]."""
-    spaces, table = graph.spaces(borrow), weights["learned_table"]
+    spaces, table = graph.spaces(borrow, weights.get("structure")), weights["learned_table"]
     learned = _learned_nodes(graph, spaces)
     all_types = set(graph.data.nodes)
     projections, used, thetas = [], 0, weights["layers.0.weight"]
@@ -104,7 +107,7 @@ def aggregate(kind, channels, own, training):
 
 
 def _both_branches(graph, weights, config, training):
-    *projected, whole = _first_projections(graph, weights, config.inputs == "mean")
+    *projected, whole = _first_projections(graph, weights, config.inputs != "learned")
     for layer in range(config.layers):
         activation = torch.relu if layer < config.layers - 1 else torch.nn.Identity()
         channels = [
@@ -129,7 +132,10 @@ def _both_branches(graph, weights, config, training):
 
 
 def _whole_twice(graph, weights, config):
-    spaces, numbers = graph.spaces(config.inputs == "mean"), list(graph.data.nodes)
+    spaces, numbers = (
+        graph.spaces(config.inputs != "learned", weights.get("structure")),
+        [*graph.data.nodes, None],
+    )
     learned = _learned_nodes(graph, spaces)
     # The whole graph's rows come last, after the channels'.
     table = weights["learned_table"][len(weights["learned_table"]) - learned.sum() :]
@@ -145,6 +151,37 @@ def _whole_twice(graph, weights, config):
     return branches
 
 
+def _skipping(graph, weights, config, training):
+    """[size, width]: what each node's own features and structure add."""
+    spaces, total, carried = graph.spaces(False, weights.get("structure")), [], 0
+    for name, rows in graph.rows.items():
+        blocks = [spaces[key][0][rows] for key in (name, None) if key in spaces]
+        own = torch.tensor(np.hstack([np.zeros((rows.stop - rows.start, 0)), *blocks]))
+        term, trained = torch.zeros(len(own), config.hidden), name == graph.data.labels.node_type
+        if "own_weight" in weights:
+            read = own if trained else own.new_zeros(len(own), len(weights["own_weight"]))
+            term = read @ weights["own_weight"]
+            if config.own_layer:
+                hidden = torch.relu(read @ weights["own_first"] + weights["own_bias"])
+                term = term + hidden @ weights["own_second"]
+        if None in spaces and not trained and not training:
+            term = term + own @ weights["carry"][carried : (carried := carried + own.shape[1])]
+        total.append(term)
+    return torch.cat(total)
+
+
+def _stacked(blocks, weights):
+    def own(name):
+        return weights[f"stack.{name}"]
+
+    by_class = blocks.transpose(1, 2)
+    hidden = torch.relu(by_class @ own("shared.first").T + own("shared.bias")[:, 0])
+    shared = 3 * (by_class @ own("shared.linear")[0] + hidden @ own("shared.second")[0])
+    hidden = torch.relu(0.3 * blocks.flatten(1) @ own("first") + own("first_bias"))
+    rows = 0.3 * hidden @ own("second") + own("bias")
+    return rows + shared @ torch.eye(shared.shape[1], rows.shape[1]).double()
+
+
 def embeddings(graph, weights, config, training=False, label_inputs=None):
     """[size, width] for float64 `weights`, named as in `Model.tensors()`."""
     weights = {name.removeprefix("network."): tensor for name, tensor in weights.items()}
@@ -153,12 +190,18 @@ def embeddings(graph, weights, config, training=False, label_inputs=None):
     else:
         branches = _both_branches(graph, weights, config, training)
     fused = torch.cat(branches, dim=1) @ weights["fusion_weight"] + weights["fusion_bias"]
-    own, _ = graph.spaces(borrow=False).get(graph.data.labels.node_type, (None, None))
-    if config.own_features and own is not None:
-        fused = fused + torch.tensor(own) @ weights["own_weight"]
-    if "label_weight" not in weights:
+    if config.own_features:
+        fused = fused + _skipping(graph, weights, config, training)
+    if label_inputs is None:
         return fused
-    from_labels = torch.zeros_like(fused)
-    rows = label_inputs.double() @ weights["label_weight"] + weights["label_bias"]
-    from_labels[graph.rows[graph.data.labels.node_type]] = rows
-    return (1 - config.label_share) * fused + config.label_share * from_labels
+    labelled, from_labels = graph.rows[graph.data.labels.node_type], torch.zeros_like(fused)
+    if config.label_inputs == "folds":
+        from_labels[labelled] = _stacked(label_inputs.double(), weights)
+    else:
+        rows = label_inputs.double().flatten(1) @ weights["label_weight"]
+        from_labels[labelled] = rows + weights["label_bias"]
+    if config.label_share != "learned":
+        return (1 - config.label_share) * fused + config.label_share * from_labels
+    shares = torch.ones(graph.size, 1, dtype=torch.float64)
+    shares[labelled] = weights["blend"][1].abs()
+    return shares * fused + weights["blend"][0].abs() * from_labels

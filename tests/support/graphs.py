@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from hypothesis import strategies as st
 
 from dgl_gahne import dgl
 from dgl_gahne.config.loading import load_config
@@ -53,6 +54,28 @@ def academic(seed=0, weighted=False, widths=(("paper", 5), ("field", 3)), papers
     return GraphData(nodes, relations, cyclic_labels("paper", papers))
 
 
+@st.composite
+def any_graph(draw):
+    """Any schema, with empty types and empty relations."""
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    counts = [draw(st.integers(3, 9)), *draw(st.lists(st.integers(0, 7), max_size=3))]
+    nodes = {}
+    for index, count in enumerate(counts):
+        width = draw(st.sampled_from([0, 0, 1, 4]))
+        features = rng.normal(size=(count, width)).astype(np.float32) if width else None
+        nodes[f"t{index}"] = NodeSet(count, features=features)
+    relations, directed = [], []
+    for index in range(draw(st.integers(1, 4))):
+        src, dst = (draw(st.integers(0, len(counts) - 1)) for _ in range(2))
+        edges = draw(st.integers(0, 15)) if counts[src] and counts[dst] else 0
+        pairs = rng.random((edges, 2)) * [counts[src], counts[dst]]
+        weight = rng.uniform(0.1, 5, edges).astype(np.float32) if draw(st.booleans()) else None
+        relations.append(relation(f"t{src}", f"r{index}", f"t{dst}", pairs, weight))
+        if src == dst and draw(st.booleans()):
+            directed.append(f"r{index}")
+    return GraphData(nodes, relations, cyclic_labels("t0", counts[0])), directed
+
+
 def in_dgl_order(widths, weighted=True):
     data = academic(weighted=weighted, widths=tuple(widths.items()))
     relations = sorted(data.relations, key=lambda r: (r.src_type, r.name, r.dst_type))
@@ -96,7 +119,7 @@ def assembled(graph, *overrides, device=CPU):
 def randomised(model):
     """No weight at its starting value, so that every term of the equations shows."""
     generator = torch.Generator().manual_seed(1)
-    for name, tensor in model.tensors().items():
+    for name, tensor in model.weights().items():
         values = torch.randn(tensor.shape, generator=generator) * 0.4
         if name.endswith("shares"):
             values = values.softmax(dim=0)

@@ -23,6 +23,7 @@ def test_the_kept_model_is_the_running_average_of_undisturbed_weights(tmp_path):
 @pytest.mark.parametrize("patience", ["null", 30])
 def test_a_continued_run_carries_the_average_on(patience, tmp_path):
     settings = "export.report=false", "model.dropout=0.5", f"train.patience={patience}"
+    settings += ("train.average_epochs=20",)
     trained(academic(), tmp_path / "continued", *settings, "train.epochs=3")
     for name in ("continued", "unbroken"):
         trained(academic(), tmp_path / name, *settings, "train.epochs=6")

@@ -28,6 +28,7 @@ from tests.support.jobs import (
 pytestmark = pytest.mark.slow
 # 5 steps an epoch, with dropout, sampling and learned rows.
 NOISY = [
+    "model.inputs=learned",
     "sampling.batch_size=8",
     "sampling.fanout=2",
     "train.epochs=4",

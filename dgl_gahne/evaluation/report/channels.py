@@ -20,10 +20,11 @@ def _add_effects(section: Section, model: NetworkModel, task: Classification) ->
     neighbours = f"up to {measured.fanout} sampled" if measured.fanout else "all"
     section.explanation = (
         "The change when one channel's output is set to zero in every layer of the trained "
-        "model: the more the loss rises, the more the model leans on that channel. The "
-        "whole-graph branch and any label inputs still see its edges, so this is less than "
-        f"losing the relation. On {some_of(measured.nodes, len(nodes), split)} with {neighbours} "
-        f"neighbours a relation: loss {intact['loss']:.4f}, Micro-F1 {intact['micro_f1']:.1%}."
+        "model: the more the loss rises, the more the model leans on that channel. Label inputs "
+        "are left out. The whole-graph branch and any structure inputs still see its edges, so "
+        f"this is less than losing the relation. On {some_of(measured.nodes, len(nodes), split)} "
+        f"with {neighbours} neighbours a relation: loss {intact['loss']:.4f}, "
+        f"Micro-F1 {intact['micro_f1']:.1%}."
     )
     if len(rise) < (count := len(section.rows)):
         section.explanation += f" Listed: the {len(rise)} of {count:,} with the largest output."

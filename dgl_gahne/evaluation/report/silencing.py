@@ -111,6 +111,8 @@ def silence_channels(
     if (found := _bounded_batch(model, drawn, rows)) is None:
         return None
     batch, seeds, fanout = found
+    if batch.skip:  # label inputs read every relation, and would cover for the silenced one
+        batch.skip.labels = None
     used, batch = batch.inputs.learned_rows, to_device(batch, network.device)
     learned = None if used is None else model.table[torch.from_numpy(used)].to(network.device)
 

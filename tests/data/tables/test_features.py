@@ -1,13 +1,15 @@
 import datetime
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
 
-from dgl_gahne.config.tables import MAX_FEATURE_WIDTH
+from dgl_gahne.config.tables import MAX_FEATURE_WIDTH, MAX_VOCABULARY
 from dgl_gahne.data.tables import features
 from dgl_gahne.errors import GahneError
 
@@ -177,7 +179,8 @@ def test_badly_scaled_matrices(project):
         (np.array([{"a": 1}], object), "Cannot read .*x.npy"),
         (np.zeros((2, 2, 2)), "one or two dimensions"),
         (np.array(["a"]), "real numbers"),
-        (scipy.sparse.csr_matrix((10**6, MAX_FEATURE_WIDTH + 1)), "the limit is 32,768"),
+        (scipy.sparse.csr_matrix((10**6, MAX_VOCABULARY + 1)), "the limit is 1,000,000"),
+        (np.zeros((2, MAX_FEATURE_WIDTH + 1), np.float16), "the limit is 32,768"),
     ],
 )
 def test_refused_matrices(project, matrix, message):
@@ -240,3 +243,29 @@ def test_dots_that_may_be_thousands_marks_need_a_decimal_setting(project):
 )
 def test_plain_decimals_need_no_setting(project, cells):
     assert weights(project, cells.split()) == pytest.approx(list(map(float, cells.split())))
+
+
+def test_text_is_scikit_learns_tfidf_and_new_texts_are_encoded_alike(project):
+    words = np.random.default_rng(0).integers(3000, size=(3000, 9))
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    graph = read_column(project, texts, kind="text")
+    papers, (record,) = graph.nodes["paper"], graph.encoders["paper"]
+    vocabulary = record["state"]["vocabulary"]
+    assert len(vocabulary) == (np.bincount(words.ravel()) > 1).sum()
+    expected = TfidfVectorizer(vocabulary=vocabulary, sublinear_tf=True).fit_transform(texts)
+    assert abs(papers.sparse["x"] - expected).max() < 1e-3
+    assert papers.features.shape == (3000, 128)
+
+    again = read_column(project, [texts[7], "unseen"], graph.encoders, kind="text").nodes["paper"]
+    np.testing.assert_allclose(again.features, [papers.features[7], np.zeros(128)], atol=1e-6)
+
+
+@pytest.mark.slow
+def test_memory_follows_the_non_zeros_of_a_wide_category(project):
+    cells = [f"v{row % 250_000}" for row in range(500_000)]
+    tracemalloc.start()
+    papers = read_column(project, cells, parquet=True, kind="category").nodes["paper"]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert papers.sparse["x"].shape == (500_000, 250_000) and papers.sparse["x"].nnz == 500_000
+    assert peak < 600e6  # a thousand dense columns alone are 2 GB

@@ -2,6 +2,7 @@
 data:
   root: ../data
   cache: null
+  sparse_features: true
   directed: []
   source: tables
   nodes:
@@ -21,19 +22,19 @@ data:
         kind: null
         list_separator: null
         date_format: null
-        vocabulary: 1000
+        vocabulary: null
       - column: y
         file: null
         kind: null
         list_separator: null
         date_format: null
-        vocabulary: 1000
+        vocabulary: null
       - column: z
         file: null
         kind: null
         list_separator: null
         date_format: null
-        vocabulary: 1000
+        vocabulary: null
   edges:
   - file: writes.csv
     header: null
@@ -121,27 +122,34 @@ model:
   name: gahne
   aggregator: gated
   hidden: 4
+  layer_width: null
   layers: 2
   order: 1
   attention_width: 128
-  dropout: 0.5
+  dropout: 0.3
   own_features: true
-  label_share: 0.5
+  own_layer: true
+  label_share: learned
+  label_inputs: folds
   branches: both
   channel: null
-  inputs: learned
+  inputs: structure
+  structure_width: 4
   heads: 8
   metapaths: []
 sampling:
-  fanout: all
-  batch_size: all
+  fanout: 3
+  batch_size: 512
   first_hop: exact
 train:
   epochs: 2
-  patience: 30
+  patience: 60
+  keep_by: auto
+  tune_decisions: true
   lr: 0.01
-  weight_decay: 0.0005
-  average_epochs: 20
+  lr_half_life: 60.0
+  weight_decay: 0.025
+  average_epochs: 1
   seed: 0
   precision: auto
   device: cpu
@@ -169,5 +177,6 @@ export:
   types: null
   formats:
   - parquet
+  probabilities: false
   report: false
   batch_size: 8192

@@ -2,6 +2,7 @@
 data:
   root: ../data
   cache: null
+  sparse_features: true
   directed: []
   source: tables
   nodes:
@@ -21,19 +22,19 @@ data:
         kind: null
         list_separator: null
         date_format: null
-        vocabulary: 1000
+        vocabulary: null
       - column: y
         file: null
         kind: null
         list_separator: null
         date_format: null
-        vocabulary: 1000
+        vocabulary: null
       - column: z
         file: null
         kind: null
         list_separator: null
         date_format: null
-        vocabulary: 1000
+        vocabulary: null
   edges:
   - file: writes.csv
     header: null
@@ -121,15 +122,19 @@ model:
   name: gahne
   aggregator: gated
   hidden: 4
+  layer_width: null
   layers: 2
   order: 1
   attention_width: 128
   dropout: 0.5
   own_features: true
+  own_layer: false
   label_share: 0.0
+  label_inputs: folds
   branches: both
   channel: null
   inputs: learned
+  structure_width: 128
   heads: 8
   metapaths: []
 sampling:
@@ -139,7 +144,10 @@ sampling:
 train:
   epochs: 2
   patience: 30
+  keep_by: auto
+  tune_decisions: true
   lr: 0.01
+  lr_half_life: null
   weight_decay: 0.0005
   average_epochs: 4
   seed: 0
@@ -169,5 +177,6 @@ export:
   types: null
   formats:
   - parquet
+  probabilities: false
   report: false
   batch_size: 8192

@@ -5,9 +5,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
 from dgl_gahne.cli import main
@@ -17,6 +20,7 @@ from dgl_gahne.training.defaults import resolve
 from tests.support.dense import DenseGraph
 from tests.support.graphs import (
     academic,
+    any_graph,
     assembled,
     configured,
     cyclic_labels,
@@ -26,11 +30,11 @@ from tests.support.graphs import (
 )
 from tests.support.jobs import assert_same_vectors, metrics, train_here, write_project
 
-SETTINGS = "model.label_share=0.5", "train.patience=null", "export.report=false"
+SETTINGS = "train.patience=null", "export.report=false"
 
 
-def label_inputs(data):
-    return assembled(prepared(data), "model.label_share=0.5")[1].skip.labels
+def label_inputs(data, *overrides, directed=()):
+    return assembled(prepared(data, directed), *overrides)[1].skip.labels
 
 
 def relabelled(data, values):
@@ -49,7 +53,71 @@ def changed_at(data, nodes):
     return relabelled(data, values)
 
 
-def test_they_equal_ridge_regressions_refitted_without_each_node():
+def folds_of(data):
+    """The training papers, and for each paper its fold or -1."""
+    hashes = pd.util.hash_array(np.arange(20).astype(str).astype(object), categorize=False)
+    known = data.labels.split == TRAIN
+    return known, np.where(known, (hashes % 5).astype(int), -1)
+
+
+def test_views_equal_scikit_learns_ridge_regressions_without_each_fold(monkeypatch):
+    monkeypatch.setattr("dgl_gahne.inputs.ridge._MOST_ITERATIONS", 100)
+    data = academic(weighted=True)
+    graph, (known, folds) = DenseGraph(data), folds_of(data)
+    writes, _, affiliated, _ = graph.adjacency
+    paper, author, institution = (graph.rows[name] for name in ("paper", "author", "institution"))
+    features = data.nodes["paper"].features
+
+    def tfidf(counts):
+        return TfidfTransformer().fit_transform(counts).toarray()
+
+    authors = tfidf(writes[paper, author])
+    averaging = authors / np.sqrt(authors.sum(axis=1, keepdims=True)).clip(1e-9)
+    views = {
+        0: features / np.sqrt(np.square(features).sum(axis=1).mean()),
+        1: authors,
+        4: averaging @ tfidf(affiliated[author, institution]),
+    }
+    found, targets = label_inputs(data, "model.inputs=mean"), np.eye(3)[data.labels.values]
+    for block, rows in views.items():
+        rows, fitted = np.c_[rows, np.full(20, 0.3)], []
+        for fold in range(5):
+            used = known & (folds != fold)
+            ridge = Ridge(alpha=2, fit_intercept=False).fit(rows[used], targets[used])
+            fitted.append(3 * ridge.predict(rows))
+        expected = np.stack([*fitted, np.mean(fitted, axis=0)])[folds, np.arange(20)]
+        np.testing.assert_allclose(found[:, block], expected, atol=2e-4)
+
+
+def test_hops_equal_dense_label_propagation_without_each_fold():
+    data = academic(weighted=True)
+    graph, (known, folds) = DenseGraph(data), folds_of(data)
+    merged, paper = sum(graph.adjacency), graph.rows["paper"]
+    scale = merged.sum(axis=1).clip(1e-9) ** -0.5
+    found = label_inputs(data)
+    for hops in range(1, 5):
+        walks = np.linalg.matrix_power(scale[:, None] * merged * scale, hops)[paper, paper]
+        sums = (walks * (known & (folds != folds[:, None]))) @ np.eye(3)[data.labels.values]
+        expected = 2 * np.sqrt(sums / sums.sum(axis=1, keepdims=True).clip(1e-30))
+        np.testing.assert_allclose(found[:, hops - 5], expected, atol=1e-4)
+
+
+@given(graph=any_graph(), several=st.booleans(), at_scale=st.booleans())
+def test_on_any_graph_no_label_reaches_its_own_node(graph, several, at_scale):
+    data, directed = graph
+    values = np.r_[1, 0, 1, data.labels.values[3:]]  # both classes stay in training
+    data = relabelled(data, np.c_[values == 0, values == 1, values < 3] if several else values)
+    changed = relabelled(data, data.labels.values.copy())
+    changed.labels.values[0] = data.labels.values[1]
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_WORK_OF_HOP", "_WORK_OF_VIEW") * at_scale:
+            patch.setattr(f"dgl_gahne.inputs.labels.{name}", 0)
+        before, after = (label_inputs(each, directed=directed) for each in (data, changed))
+    assert torch.equal(before[0], after[0])
+    assert before.isfinite().all()
+
+
+def test_leave_one_out_equals_ridge_regressions_refitted_without_each_node():
     data = academic(weighted=True)
     graph, known = DenseGraph(data), np.flatnonzero(data.labels.split == TRAIN)
     writes, cites, affiliated, topic = graph.adjacency
@@ -65,9 +133,12 @@ def test_they_equal_ridge_regressions_refitted_without_each_node():
         topic[paper, field],
     ]
     weighted = [TfidfTransformer().fit(c[known]).transform(c).toarray() for c in counts]
-    targets, found = 3 * (np.eye(3)[data.labels.values] - 1 / 3), label_inputs(data)
+    targets, found = (
+        3 * (np.eye(3)[data.labels.values] - 1 / 3),
+        label_inputs(data, "model.label_inputs=leave_one_out"),
+    )
     blocks = [normalize(data.nodes["paper"].features), *weighted]
-    for rows, estimates in zip(blocks, found.split(3, dim=1), strict=True):
+    for rows, estimates in zip(blocks, found.unbind(dim=1), strict=True):
         kernel = rows @ rows.T + 0.1
         for node in range(20):
             others = known[known != node]
@@ -90,7 +161,7 @@ def test_held_out_labels_reach_no_weight_and_no_embedding(multi_label, tmp_path)
     data = labelled_academic(multi_label)
     first = trained(data, tmp_path / "first", *SETTINGS)
     second = trained(changed_at(data, data.labels.split != TRAIN), tmp_path / "b", *SETTINGS)
-    assert load_file(first.model)["network.label_weight"].abs().max() > 0
+    assert load_file(first.model)["network.stack.second"].abs().max() > 0
     torch.testing.assert_close(load_file(first.model), load_file(second.model), rtol=0, atol=0)
     assert_same_vectors(first.embeddings, second.embeddings, tolerance=0)
 
@@ -127,11 +198,10 @@ def test_changed_tables_are_embedded_with_the_labels_of_training(change, tmp_pat
     assert_same_vectors(tmp_path / "out", run / "embeddings")
 
 
-def test_they_are_on_only_for_gahne_single_labels_and_few_training_nodes():
-    few, many = prepared(tagged_items(30)), prepared(tagged_items(20_000))
-    assert resolve(configured(), few).model.label_share == 0.5
-    assert resolve(configured("model.name=gcn"), few).model.label_share == 0
-    assert resolve(configured(), prepared(labelled_academic(True))).model.label_share == 0
-    assert resolve(configured(), many).model.label_share == 0
+def test_they_are_on_for_gahne_with_any_number_of_labels():
+    many = prepared(tagged_items(20_000))
+    for graph in (prepared(tagged_items(30)), many, prepared(labelled_academic(True))):
+        assert resolve(configured(), graph).model.label_share == "learned"
+    assert resolve(configured("model.name=gcn"), many).model.label_share == 0
     with pytest.raises(GahneError, match="this graph has 12,000"):
-        resolve(configured("model.label_share=0.5"), many)
+        resolve(configured("model.label_share=0.5", "model.label_inputs=leave_one_out"), many)
