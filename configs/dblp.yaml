@@ -31,4 +31,4 @@ data:
     - url: https://raw.githubusercontent.com/seanlxh/GAHNE/71daad8cf454e9fbc26680ad1e13642165cd93eb/DBLP_four_area.zip
       sha256: 50fd34dc110965a6cea52773bbb341be616dd8b584cfede6886471d8d604d242
       folder: DBLP_four_area
-model: {label_share: 0.75}  # chosen on validation; the default is 0.5
+model: {label_share: 0.95}  # chosen on validation; by default it is learned

@@ -37,4 +37,3 @@ data:
       sha256: fed91330f982975159e9ab5785a1599f8192bfaa0fe3ff1517f2988f63f82899
     - url: https://raw.githubusercontent.com/librahu/HIN-Datasets-for-Recommendation-and-Network-Embedding/cc05c484b628b08237f0a876fcebf99d736ccbea/Yelp_2/business_category.txt
       sha256: b99773a2a504b61f19cb5afe484b0be2480d9658d63b768286dfce56a9c337fc
-model: {label_share: 0.75, aggregator: attention}  # both chosen on validation

@@ -8,6 +8,8 @@ settings:  # the paper's model and training
   model.own_features: false
   model.inputs: learned
   train.average_epochs: 1
+  train.keep_by: micro_f1
+  train.tune_decisions: false
   model.aggregator: gated
 variants:
   GCN: {model.name: gcn}

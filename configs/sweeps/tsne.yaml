@@ -6,6 +6,8 @@ settings:  # the paper's model and training
   model.own_features: false
   model.inputs: learned
   train.average_epochs: 1
+  train.keep_by: micro_f1
+  train.tune_decisions: false
 variants:
   GCN: {model.name: gcn}
   HAN:
