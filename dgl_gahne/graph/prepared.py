@@ -151,7 +151,9 @@ class PreparedGraph:
     @property
     def feature_type(self) -> np.dtype:
         """float16 only where all features are."""
-        return np.result_type(*[space.table.dtype for space in self.spaces.values()] or ["f4"])
+        return np.result_type(
+            *[space.table.dtype for space in self.spaces.values()] or [np.dtype("f4")]
+        )
 
     def by_type(self, nodes: np.ndarray) -> list[np.ndarray]:
         """Split sorted global numbers into each type's own numbers."""

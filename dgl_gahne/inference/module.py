@@ -22,6 +22,7 @@ class TrainedNetwork(nn.Module):
         network: The layers.
         head: The task's head. After classification it maps embeddings to the logits of `classes`.
             After `joint` it has the keys "classification" and "link".
+        offsets: What the run adds to those logits before it picks a class.
         rows: [rows, width], the learned rows of the nodes that have no features.
     """
 
@@ -34,7 +35,8 @@ class TrainedNetwork(nn.Module):
         )
         self._task, self._sampler = model.task, model.sampler
         classifiers = (part for part in model.task.parts if isinstance(part, Classification))
-        self.classes = next((part.target["classes"] for part in classifiers), None)
+        target = next((part.target for part in classifiers), {})
+        self.classes, self.offsets = target.get("classes"), torch.tensor(target.get("offsets", 0.0))
         self._ids: dict[int, pd.Index] = {}
         self.eval()
 

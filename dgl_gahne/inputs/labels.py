@@ -1,13 +1,14 @@
 """Label inputs: what the training labels of other nodes suggest for each node of the labelled type.
 
-There is a block for each view, from a ridge regression, and one for each number of hops, from
-averaging the labels over that many. The training nodes fall into folds by a hash of their ids, and
-each gets the values that were computed without its fold. So no node's own label reaches it.
+There is a block for each view, from a ridge regression; one for each number of hops, from averaging
+the labels over that many; and one for each relation, from averaging the labels and, where there is
+none, the regression's guess. The training nodes fall into folds by a hash of their ids, and each
+gets the values that were computed without its fold. So no node's own label reaches it.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -15,26 +16,24 @@ import pyarrow as pa
 import scipy.sparse
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dgl_gahne.graph.data import TRAIN
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.inputs.merged import add_neighbour_sums, degrees
+from dgl_gahne.inputs.averages import Averages
 from dgl_gahne.inputs.ridge import Ridge
 from dgl_gahne.inputs.views import Scales, Views, most_views
-from dgl_gahne.ops.sparse import Sparse
 from dgl_gahne.runtime import memory
 from dgl_gahne.storage import cache, files
 from dgl_gahne.storage.vector_files import positions_among
 
-_HOPS = (1, 2, 3, 4)
-_MOST_DIRECT = 8  # relations within the type, whose neighbours' labels get a block each
 _FEWEST_FOLDS, _MOST_FOLDS = 2, 5
 # Multiply-adds with sparse entries, of which two cores do about 4e9 a second. Past these, a graph
 # gets fewer folds and fewer iterations.
 _WORK_OF_HOP, _WORK_OF_VIEW = 5e9, 2e9
 _LEAST_CODE_WIDTH, _CODED_VALUES = 64, 1 << 25
 _FLOAT32_VALUES = 1 << 26  # a larger table is float16
-_RIDGE_SCALE, _HOP_SCALE = 3, 2  # to a size near 1
+_RIDGE_SCALE, _MEAN_SCALE = 3, 2  # to a size near 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +43,7 @@ class KnownLabels:
     ids: list[str]
     labels: list[list[int]]  # for each id, outputs of the classifier
     classes: int
+    multi_label: bool = False
     scales: Scales | None = None  # of the graph that they were trained on
 
     @classmethod
@@ -56,7 +56,7 @@ class KnownLabels:
         labels = (
             [np.flatnonzero(v).tolist() for v in values] if several else values[:, None].tolist()
         )
-        return cls(ids.to_pylist(), labels, graph.trained_classes, Scales.of(graph))
+        return cls(ids.to_pylist(), labels, graph.trained_classes, several, Scales.of(graph))
 
     def find(
         self, graph: PreparedGraph, node_type: int
@@ -86,35 +86,7 @@ def class_codes(classes: int, width: int) -> Tensor:
         return torch.eye(classes)
     # NumPy keeps this generator's numbers the same in every release.
     frame = np.linalg.svd(np.random.RandomState(0).randn(classes, width), full_matrices=False)
-    return torch.nn.functional.normalize(torch.from_numpy(frame.U @ frame.Vh).float())
-
-
-class _Averages:
-    """The mean label at the end of random walks from each node of a type."""
-
-    def __init__(self, graph: PreparedGraph, node_type: int) -> None:
-        self._graph, self._type, etypes = graph, node_type, graph.schema.etypes
-        within = [n for n, etype in enumerate(etypes) if etype.src == etype.dst == node_type]
-        self._hops = [hops for hops in _HOPS if within or hops % 2 == 0]
-        self._direct = within[:_MOST_DIRECT] if len(etypes) > 1 else []
-        self.blocks = len(self._hops) + len(self._direct)
-
-    def __call__(self, nodes: np.ndarray, targets: Tensor) -> Iterator[Tensor]:
-        """For each block [the type's nodes, width + 1]: summed targets, and last their weight."""
-        graph, own = self._graph, slice(*self._graph.offsets[self._type : self._type + 2])
-        rows, degree = torch.zeros(graph.num_nodes, targets.shape[1] + 1), degrees(graph)
-        rows[own][torch.from_numpy(nodes)] = torch.nn.functional.pad(targets, (0, 1), value=1)
-        for number in self._direct:
-            matrix = graph.adjacency[number].matrix(graph.counts[self._type])
-            yield Sparse.from_scipy(matrix).multiply(rows[own])
-        spare = torch.empty_like(rows)
-        for hops in range(1, self._hops[-1] + 1):
-            # D^-½ A D^-½, up to a last factor that the mean divides out.
-            rows *= (degree.rsqrt() if hops == 1 else 1 / degree).nan_to_num(posinf=0)
-            ends = (self._type if hops == end else None for end in (1, self._hops[-1]))
-            rows, spare = add_neighbour_sums(graph, rows, spare.zero_(), *ends), rows
-            if hops in self._hops:
-                yield rows[own]
+    return functional.normalize(torch.from_numpy(frame.U @ frame.Vh).float())
 
 
 def working_bytes(graph: PreparedGraph, width: int) -> int:
@@ -124,9 +96,24 @@ def working_bytes(graph: PreparedGraph, width: int) -> int:
 
 def stored_bytes(graph: PreparedGraph, node_type: int, width: int) -> int:
     """About the size of their file."""
-    blocks = most_views(graph, node_type) + _Averages(graph, node_type).blocks
+    blocks = most_views(graph, node_type) + Averages(graph, node_type).blocks
     values = graph.counts[node_type] * blocks * width
     return values * (4 if values <= _FLOAT32_VALUES else 2)
+
+
+def _as_labels(predicted: Tensor, known: KnownLabels) -> Tensor:
+    """A regression's predictions, which it shrinks, brought to the size of true labels."""
+    if predicted.shape[1] < known.classes:
+        return functional.normalize(predicted)
+    if known.multi_label:
+        return predicted.clamp_(0, 1)
+    return functional.normalize(predicted.clamp_min_(0).square_(), p=1)
+
+
+def _means(sums: Tensor, known: KnownLabels) -> Tensor:
+    means = sums[:, :-1] / sums[:, -1:].clamp_min(1e-30)
+    # The root lets a rare class be seen beside a common one.
+    return (means.sqrt_() if means.shape[1] == known.classes else means).mul_(_MEAN_SCALE)
 
 
 def _fill(
@@ -136,28 +123,44 @@ def _fill(
     nodes, indicator = known.find(graph, node_type)
     targets = torch.from_numpy(indicator @ class_codes(known.classes, width).numpy())
     scales = known.scales or Scales.of(graph)
-    views, averages = Views(graph, node_type, scales).all(), _Averages(graph, node_type)
-    shape = graph.counts[node_type], len(views) + averages.blocks, width
+    views, averages = Views(graph, node_type, scales).all(), Averages(graph, node_type)
+    joint, count = len(views) - 1, graph.counts[node_type]
+    shape = count, len(views) + averages.blocks, width
     table = torch.from_numpy(create(shape, "f4" if np.prod(shape) <= _FLOAT32_VALUES else "f2"))
-    count = int(np.clip(_WORK_OF_HOP / (scales.edges * width + 1), _FEWEST_FOLDS, _MOST_FOLDS))
-    folds = (id_hashes(graph, node_type, nodes) % np.uint64(count)).astype(np.int64)
+    fold_count = int(np.clip(_WORK_OF_HOP / (scales.edges * width + 1), _FEWEST_FOLDS, _MOST_FOLDS))
+    folds = (id_hashes(graph, node_type, nodes) % np.uint64(fold_count)).astype(np.int64)
     work = _WORK_OF_VIEW * (1 + graph.num_edges) / (1 + scales.edges)
-    for block in range(len(views)):
+    fitting = targets, torch.from_numpy(folds), fold_count, work
+    for block in range(joint):
         with memory.keeping_freed_memory():
             table[:, block] = (
-                Ridge(views.pop(0), nodes)
-                .cross_fit(targets, torch.from_numpy(folds), count, work)
-                .mul_(_RIDGE_SCALE)
+                Ridge(views.pop(0), count, nodes).cross_fit(*fitting).mul_(_RIDGE_SCALE)
             )
-    for fold in range(-1, count):  # first all nodes from all labels, then each fold without its own
-        chosen = torch.from_numpy(nodes[folds == fold]) if fold >= 0 else slice(None)
-        sums = averages(nodes[folds != fold], targets[torch.from_numpy(folds != fold)])
-        for block, rows in enumerate(sums, start=shape[1] - averages.blocks):
-            rows = rows[chosen]
-            means = rows[:, :-1] / rows[:, -1:].clamp_min(1e-30)
-            # The root lets a rare class be seen beside a common one.
-            means = means.sqrt_() if known.classes == width else means
-            table[chosen, block] = means.mul_(_HOP_SCALE).to(table.dtype)
+    ridge = Ridge(views.pop(), count, nodes)
+    predictions = [ridge.predict(weights) for weights, _ in ridge.without_each_fold(*fitting)]
+    del ridge
+
+    # A node outside training gets all folds together.
+    others = torch.from_numpy(np.delete(np.arange(count), nodes))
+    mean = torch.stack([rows[others] for rows in predictions]).mean(dim=0)
+    table[others, joint] = mean.mul_(_RIDGE_SCALE).to(table)
+    totals = torch.zeros(averages.blocks, len(others), width + 1)
+    for fold in range(fold_count):
+        held, used, predicted = (
+            torch.from_numpy(nodes[folds == fold]),
+            folds != fold,
+            predictions.pop(0),
+        )
+        table[held, joint] = predicted[held].mul_(_RIDGE_SCALE).to(table)
+        given, guesses = targets[torch.from_numpy(used)], _as_labels(predicted, known)
+        guesses[torch.from_numpy(nodes[used])] = given
+        with memory.keeping_freed_memory():
+            blocks = chain(averages.over_hops(nodes[used], given), averages.over_relations(guesses))
+            for block, sums in enumerate(blocks):
+                table[held, joint + 1 + block] = _means(sums.index_select(0, held), known).to(table)
+                totals[block] += sums.index_select(0, others)
+    for block, sums in enumerate(totals, start=joint + 1):
+        table[others, block] = _means(sums, known).to(table)
 
 
 def label_inputs(

@@ -22,6 +22,26 @@ def degrees(graph: PreparedGraph) -> Tensor:
     return torch.from_numpy(total)[:, None]
 
 
+def sums_along(graph: PreparedGraph, etype: int, rows: Tensor, out: Tensor | None = None) -> Tensor:
+    """`out += A_t @ rows` for one edge type, from a row for each node of its source type."""
+    edges = graph.adjacency[etype]
+    out = torch.zeros(len(edges.degree), rows.shape[1]) if out is None else out
+    indptr, columns = as_tensor(edges.indptr), as_tensor(edges.sources)
+    weights = None if edges.weights is None else as_tensor(edges.weights)
+    for start in range(0, len(edges.degree) if len(columns) else 0, _NODES_IN_CHUNK):
+        bounds = indptr[start : start + _NODES_IN_CHUNK + 1]
+        part = slice(int(bounds[0]), int(bounds[-1]))
+        out[start : start + _NODES_IN_CHUNK] += functional.embedding_bag(
+            columns[part],
+            rows,
+            bounds - bounds[0],
+            mode="sum",
+            per_sample_weights=None if weights is None else weights[part],
+            include_last_offset=True,
+        )
+    return out
+
+
 def add_neighbour_sums(
     graph: PreparedGraph, rows: Tensor, out: Tensor, src: int | None = None, dst: int | None = None
 ) -> Tensor:
@@ -30,22 +50,9 @@ def add_neighbour_sums(
     `src` and `dst` keep only the edges from, or into, that node type.
     """
     sources, targets = rows.split(graph.counts), out.split(graph.counts)
-    for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
-        if src not in (None, etype.src) or dst not in (None, etype.dst):
-            continue
-        indptr, columns = as_tensor(edges.indptr), as_tensor(edges.sources)
-        weights = None if edges.weights is None else as_tensor(edges.weights)
-        for start in range(0, len(edges.degree) if len(columns) else 0, _NODES_IN_CHUNK):
-            bounds = indptr[start : start + _NODES_IN_CHUNK + 1]
-            part = slice(int(bounds[0]), int(bounds[-1]))
-            targets[etype.dst][start : start + _NODES_IN_CHUNK] += functional.embedding_bag(
-                columns[part],
-                sources[etype.src],
-                bounds - bounds[0],
-                mode="sum",
-                per_sample_weights=None if weights is None else weights[part],
-                include_last_offset=True,
-            )
+    for number, etype in enumerate(graph.schema.etypes):
+        if src in (None, etype.src) and dst in (None, etype.dst):
+            sums_along(graph, number, sources[etype.src], targets[etype.dst])
     return out
 
 

@@ -1,5 +1,7 @@
 """Ridge regressions of the training labels on a view, by conjugate gradients."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -20,10 +22,9 @@ def _dots(left: Tensor, right: Tensor) -> Tensor:
 
 
 class Ridge:
-    """Fits on the rows `known` of a view, and predicts for all its rows."""
+    """Fits on the rows `known` of a view of `count` rows, and predicts for any."""
 
-    def __init__(self, view: View, known: np.ndarray) -> None:
-        count = view[0].factors[0].matrix.shape[0]
+    def __init__(self, view: View, count: int, known: np.ndarray) -> None:
         self._view = [*view, Product([Factor(np.ones((count, 1), np.float32), _INTERCEPT)])]
         self._known, self._columns = zip(*(each.of_rows(known) for each in self._view), strict=True)
         self._rows = torch.from_numpy(known).long()
@@ -90,24 +91,29 @@ class Ridge:
         assert total is not None
         return total
 
-    def cross_fit(self, targets: Tensor, folds: Tensor, count: int, work: float) -> Tensor:
-        """A regression without each of `count` folds. A known row gets the prediction of the one
-        that never saw it, and any other row their mean prediction.
-        """
-        width, out_of_fold = targets.shape[1], torch.empty_like(targets)
+    def without_each_fold(
+        self, targets: Tensor, folds: Tensor, count: int, work: float
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """What `solve` gives without the known rows of each of `count` folds."""
+        width = targets.shape[1]
         iterations = self.iterations_within(work / count / width)
-        total = torch.zeros(len(self._inverse_diagonal), width)
         for batch in torch.arange(count).split(max(1, _COLUMNS_AT_ONCE // width)):
-            used = (folds[:, None] != batch).float()
-            used = used if len(batch) == 1 else used.repeat_interleave(width, dim=1)
-            weights, fitted = self.solve(
-                targets.repeat(1, len(batch)) if len(batch) > 1 else targets, used, iterations
-            )
-            for fold, part, rows in zip(
-                batch, weights.split(width, 1), fitted.split(width, 1), strict=True
-            ):
-                total += part
-                held = (folds == fold).nonzero()[:, 0]
-                out_of_fold.index_copy_(0, held, rows.index_select(0, held))
-            del weights, part  # as large as the graph, and the next fold makes its own
+            used, columns = (folds[:, None] != batch).float(), targets
+            if len(batch) > 1:
+                used, columns = used.repeat_interleave(width, dim=1), targets.repeat(1, len(batch))
+            solved = (each.split(width, dim=1) for each in self.solve(columns, used, iterations))
+            yield from zip(*solved, strict=True)
+
+    def cross_fit(self, targets: Tensor, folds: Tensor, count: int, work: float) -> Tensor:
+        """A known row gets the prediction of the regression that never saw its fold, and any other
+        row the mean prediction of all.
+        """
+        out_of_fold = torch.empty_like(targets)
+        total = torch.zeros(len(self._inverse_diagonal), targets.shape[1])
+        for fold, (weights, fitted) in enumerate(
+            self.without_each_fold(targets, folds, count, work)
+        ):
+            total += weights
+            held = (folds == fold).nonzero()[:, 0]
+            out_of_fold.index_copy_(0, held, fitted.index_select(0, held))
         return self.predict(total.div_(count)).index_copy_(0, self._rows, out_of_fold)

@@ -25,6 +25,7 @@ _COLUMNS_AT_ONCE = 64
 _SAMPLED_ROWS = 100_000  # for products of columns
 ROW_LENGTH = 4.0  # like that of a projected feature
 _ROWS_IN_CHUNK = 1 << 14
+_SAMPLED_EDGES, _FEWEST_EDGES = 20_000, 100
 
 
 def _sample(rows: Tensor) -> Tensor:
@@ -98,6 +99,20 @@ def structure_of(graph: PreparedGraph, width: int) -> Tensor:
             create((graph.num_nodes, width), np.float16)[:] = _compute(graph, width)
 
     return as_tensor(cache.array(path, "the structure inputs", fill))
+
+
+def coherence(graph: PreparedGraph, table: Tensor, rows: np.ndarray) -> float | None:
+    """The mean cosine between the ends of edges, where both have a row in `table` and enough do."""
+    cosines = [torch.empty(0)]
+    for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        places = np.arange(0, len(edges.sources), 1 + graph.num_edges // _SAMPLED_EDGES)
+        src = rows[graph.offsets[etype.src] + edges.sources[places]]
+        dst = rows[graph.offsets[etype.dst] + edges.indptr.searchsorted(places, "right") - 1]
+        both = (src >= 0) & (dst >= 0) & (src != dst)
+        first, second = (table[torch.from_numpy(end[both])].float() for end in (src, dst))
+        cosines.append(torch.cosine_similarity(first, second))
+    found = torch.cat(cosines)
+    return float(found.mean()) if len(found) >= _FEWEST_EDGES else None
 
 
 def for_changed_graph(graph: PreparedGraph, trained: Tensor, rows: np.ndarray) -> Tensor:

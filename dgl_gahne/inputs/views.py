@@ -203,14 +203,14 @@ class Views:
                 yield from (Product([first, second]) for second in onward)
 
     def all(self) -> list[View]:
-        """One for each product and the structure, and one of all the near ones together."""
+        """One for each product and the structure, and last one of all the near ones together."""
         graph, near = self._graph, self.near()
         products = [*near, *self._far()]
         if structure := graph.spaces.get(len(graph.counts)):
             rows = structure.table[graph.offsets[self._type] : graph.offsets[self._type + 1]]
             products.insert(0, Product([Factor(rows, 1 / ROW_LENGTH)]))
         views = [products[start::_MOST_VIEWS] for start in range(min(len(products), _MOST_VIEWS))]
-        return views + [near] * (len(near) > 1)
+        return [*views, near]
 
 
 def most_views(graph: PreparedGraph, node_type: int) -> int:

@@ -15,9 +15,10 @@ from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.inputs.exact_labels import leave_one_out
 from dgl_gahne.inputs.labels import KnownLabels, class_codes, code_width, label_inputs
-from dgl_gahne.inputs.structure import for_changed_graph, structure_of, with_structure
+from dgl_gahne.inputs.structure import coherence, for_changed_graph, structure_of, with_structure
 from dgl_gahne.jobs.changes import (
     compare_nodes,
+    is_another_graph,
     match_rows,
     require_fit,
     structure_owners,
@@ -65,12 +66,15 @@ def build_sampler(spec: ModelSpec, task: Task) -> Sampler:
         fixed = exact_first_hop(graph, spec.plan, order) if exact else Features.of(graph)
     skip = SkipTables.of(graph, spec.skip_spaces) if spec.skip_spaces else None
     if skip and (known := spec.known_labels) and (labelled := task.labelled_type) is not None:
-        if spec.config.label_inputs == "folds":
-            labels = label_inputs(graph, labelled, known, spec.label_shape[1])
-        else:
+        if spec.config.label_inputs == "leave_one_out":
             nodes, targets = known.find(graph, labelled)
             labels = leave_one_out(graph, labelled, nodes, targets.toarray().astype(float))
-        skip.add_labels(graph, labelled, labels)
+            skip.add_labels(graph, labelled, labels)
+        # With no training node left, their constant would only drown the rest of the embedding.
+        elif graph.fingerprint == spec.fingerprint or len(known.find(graph, labelled)[0]):
+            skip.add_labels(
+                graph, labelled, label_inputs(graph, labelled, known, spec.label_shape[1])
+            )
     return network.sampler(graph, spec.plan, spec.config, *place((fixed, skip), device), order)
 
 
@@ -118,17 +122,16 @@ def new_model(config: Config, graph: PreparedGraph, world: World) -> Model:
         return method(config, graph)
     structure = None
     if config.model.inputs == "structure":
-        graph = with_structure(
-            graph, structure := structure_of(graph, config.model.structure_width)
-        )
+        structure = structure_of(graph, config.model.structure_width)
+        graph = with_structure(graph, structure)
     task = TASKS[config.task](graph, config, world)
     spec = replace(ModelSpec.of(config, graph, input_plan(task)), task=task.describe())
     spec = _with_skip_inputs(spec, task) if method.extended else spec
+    if structure is not None:
+        spec = replace(spec, coherence=coherence(graph, structure, np.arange(graph.num_nodes)))
     sampler = build_sampler(spec, task)
-    if sampler.skip is not None and sampler.skip.labels is not None:
-        spec = replace(
-            spec, label_shape=(sampler.skip.labels.shape[1], sampler.skip.labels.shape[2])
-        )
+    if sampler.skip is not None and (labels := sampler.skip.labels) is not None:
+        spec = replace(spec, label_shape=(labels.shape[1], labels.shape[2]))
     shape = sampler.learned.rows, method.learned_width(config.model)
     with_adam_state = 3 * 4 * shape[0] * shape[1]
     table = torch.zeros(shape, device=home_for(with_adam_state, world.device))
@@ -142,6 +145,32 @@ def new_model(config: Config, graph: PreparedGraph, world: World) -> Model:
     return model
 
 
+def _matched(
+    run: RunFolder, spec: ModelSpec, graph: PreparedGraph, structure: torch.Tensor | None
+) -> tuple[ModelSpec, torch.Tensor | None]:
+    """What the model knows of single nodes, for a changed graph."""
+    rows = None if structure is None else match_rows(run, graph, structure_owners(graph))
+    if (
+        structure is not None
+        and rows is not None
+        and is_another_graph(spec, graph, structure, rows)
+    ):
+        say("This is another graph than that of training, so all its nodes count as new.")
+        spec, rows = replace(spec, known_labels=None), np.full_like(rows, -1)
+    else:
+        say("The data differs from that of training. Nodes are matched by id.")
+        if getattr(MODELS[spec.config.name], "matches_ids", True):
+            compare_nodes(run, spec, graph)
+    if structure is None or rows is None:
+        return spec, None
+    if (rows < 0).all():
+        say(
+            "  note     With no known node, only the features can tell. For graphs that share no "
+            "node with training, train with model.inputs=mean model.label_share=0."
+        )
+    return spec, for_changed_graph(graph, structure, rows)
+
+
 def trained_model(
     run: RunFolder, config: Config, world: World, load_graph: GraphLoader = prepare
 ) -> Model:
@@ -150,20 +179,16 @@ def trained_model(
     graph = load_graph(config.data, spec.fingerprint, spec.encoders)
     require_fit(spec, graph)
     changed = graph.fingerprint != spec.fingerprint
+    structure = tensors.get(STRUCTURE)
     if changed:
-        say("The data differs from that of training. Nodes are matched by id.")
-        if has_network(config) or MODELS[config.model.name].matches_ids:
-            compare_nodes(run, spec, graph)
+        spec, structure = _matched(run, spec, graph, structure)
         graph = replace(graph, generated=graph.generated or spec.generated)
         # One pass over the features needs no cache, and gives the same result.
         config = config.with_values(sampling={"first_hop": "sampled"})
     else:  # the run's own export is repeated exactly
         graph = training_graph(config, graph)
     if has_network(config):
-        if (structure := tensors.get(STRUCTURE)) is not None:
-            if changed:
-                rows = match_rows(run, graph, structure_owners(graph))
-                structure = for_changed_graph(graph, structure, rows)
+        if structure is not None:
             graph = with_structure(graph, structure)
         task = TASKS[config.task](graph, config, world, spec.task)
         if changed and task.labelled_type is not None:

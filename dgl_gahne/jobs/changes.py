@@ -9,17 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from torch import Tensor
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, Labels
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.structure import coherence
 from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, RowOwners
 from dgl_gahne.runtime.console import say
 from dgl_gahne.storage import files
 from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.storage.vector_files import positions_among
 
-_STRUCTURE = -2
+_STRUCTURE_CHANNEL = -2
 _OWNERS = pa.schema([("channel", pa.int32()), ("type", pa.int32()), ("id", pa.large_string())])
 
 
@@ -75,7 +77,7 @@ def _compare(before: pa.Array, graph: PreparedGraph, node_type: int) -> int:
 
 
 def structure_owners(graph: PreparedGraph) -> RowOwners:
-    return [(_STRUCTURE, t, np.arange(count)) for t, count in enumerate(graph.counts)]
+    return [(_STRUCTURE_CHANNEL, t, np.arange(count)) for t, count in enumerate(graph.counts)]
 
 
 def write_row_owners(run: RunFolder, model: Model) -> None:
@@ -121,9 +123,24 @@ def match_rows(run: RunFolder, graph: PreparedGraph, owners: RowOwners) -> np.nd
     for channel, node_type, nodes in owners:
         part = np.flatnonzero((channels == channel) & (types == node_type))
         ids = saved["id"].take(part).combine_chunks()
-        part -= np.count_nonzero(channels != _STRUCTURE) if channel == _STRUCTURE else 0
+        if (
+            channel == _STRUCTURE_CHANNEL
+        ):  # a table of its own, whose records follow the learned rows'
+            part -= np.count_nonzero(channels != _STRUCTURE_CHANNEL)
         rows.append(np.append(part, -1)[positions_among(graph.text_ids(node_type, nodes), ids)])
     return np.concatenate(rows)
+
+
+def is_another_graph(
+    spec: ModelSpec, graph: PreparedGraph, structure: Tensor, rows: np.ndarray
+) -> bool:
+    """Whether known ids now stand for other nodes, as when two graphs both count from 0.
+
+    Linked nodes then no longer have similar structure inputs. Only a model with features can do
+    anything for such a graph.
+    """
+    now, before = coherence(graph, structure, rows), spec.coherence or 0
+    return any(graph.widths) and now is not None and before > 0.1 and now < before / 4
 
 
 def with_trained_split(run: RunFolder, target: Any, graph: PreparedGraph) -> PreparedGraph:

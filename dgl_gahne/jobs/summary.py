@@ -102,8 +102,8 @@ def describe_scores(metrics: dict[str, Any], generated: bool) -> list[str]:
     for split in SPLITS[1:]:
         own = shown(metrics[split]) or "nothing to score"
         lines.append(f"{split}: {own}{' (generated data)' * generated}")
-        rivals = metrics.get("baselines", {}).items()
+        baselines = metrics.get("baselines", {}).items()
         lines += [
-            f"  {name} baseline: {shown(each[split])}" for name, each in rivals if each[split]
+            f"  {name} baseline: {shown(each[split])}" for name, each in baselines if each[split]
         ]
     return [*lines, *filter(None, [metrics.get("warning")])]

@@ -12,7 +12,7 @@ from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
 from dgl_gahne.evaluation.probe import fit_probe
-from dgl_gahne.evaluation.rivals import score_rivals, verdict
+from dgl_gahne.evaluation.simple_baselines import score_baselines, verdict
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.inference.export import needed_types, write_export
@@ -103,6 +103,10 @@ def _tuned_tasks(job: Job, model: Model, vectors: NodeVectors) -> list[Task]:
         tasks = [fit_probe(Classification(graph, job.config, job.world), vectors), *tasks]
     for each in tasks:
         each.tune(vectors)
+        if isinstance(each, Classification) and "offsets" in each.target:
+            say(
+                "Predictions favour rare classes, which helps on validation (train.tune_decisions)."
+            )
     if task:
         model.spec = replace(model.spec, task=task.describe())
     return tasks
@@ -117,8 +121,8 @@ def _score(
     }
     for task in tasks if job.writes else ():
         if isinstance(task, Classification):
-            metrics["baselines"] = score_rivals(task)
-            metrics["warning"] = verdict(task, metrics) or None
+            metrics["baselines"] = score_baselines(task)
+            metrics["warning"] = verdict(task, metrics)
     if tasks:
         say("\n".join(describe_scores(metrics, graph.generated)))
     return metrics

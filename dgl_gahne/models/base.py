@@ -58,6 +58,7 @@ class ModelSpec:
     carried: tuple[int, ...] = ()  # the types for which no loss trains that way
     label_shape: tuple[int, int] = (0, 0)  # the blocks of the label inputs, and their columns
     known_labels: KnownLabels | None = None  # what the label inputs are computed from
+    coherence: float | None = None  # how alike the structure inputs of linked nodes are
     task: Any = None  # the task's own description
 
     @classmethod

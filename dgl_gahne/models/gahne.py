@@ -59,7 +59,8 @@ class _TwoBranches(Network):
                 "carry", torch.randn(sum(self._carried), width) * _CARRIED / width**0.5
             )
         if blocks and config.label_inputs == "folds":
-            self.stack = LabelStack(blocks, columns, width, config.dropout)
+            examples = len(spec.known_labels.ids) if spec.known_labels else 0
+            self.stack = LabelStack(blocks, columns, width, config.dropout, examples)
         elif blocks:
             self.label_weight = nn.Parameter(torch.zeros(blocks * columns, width))
             self.label_bias = nn.Parameter(torch.zeros(width))

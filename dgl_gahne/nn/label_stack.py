@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from dgl_gahne.ops.dropout import dropout
 from dgl_gahne.ops.linear import glorot, project
 
-_SHARED_WIDTH = 16
+_SHARED_WIDTH, _GATE_WIDTH = 16, 32
 # Adam moves every weight about equally fast, so these factors set each term's pace.
 _SHARED_PACE, _DENSE_PACE = 3, 0.3
 
@@ -35,16 +35,27 @@ class _Shared(nn.Module):
 class LabelStack(nn.Module):
     """Stacked generalisation (Wolpert 1992) of the label inputs L [nodes, blocks, columns].
 
-        E_label = [shared(L) ‖ 0] + ReLU(L W_1 + b_1) W_2 + b_2
+        L'      = 2 sigmoid(gate(the largest entry of each block)) L
+        E_label = [shared(L') ‖ 0] + ReLU(L' W_1 + b_1) W_2 + b_2
 
-    The first term has few weights, and needs few labels. It fills the columns of the embedding
-    that the classifier starts out reading as classes. The second learns how classes bear on each
-    other, as where neighbours tend to differ.
+    The gate lets a node lean on the blocks that are sure about it. The first term has few weights,
+    and needs few labels. It fills the columns of the embedding that the classifier starts out
+    reading as classes. The second learns how classes bear on each other, as where neighbours tend
+    to differ.
     """
 
-    def __init__(self, blocks: int, columns: int, width: int, dropout: float) -> None:
+    def __init__(
+        self, blocks: int, columns: int, width: int, dropout: float, examples: int
+    ) -> None:
         super().__init__()
         self.shared, self.dropout = _Shared(blocks), dropout
+        # With few labels, the stack must not come to depend on one block.
+        self.block_dropout = dropout * min(0.5, 10 / max(examples, 1) ** 0.5)
+        self.gate = nn.Sequential(
+            nn.Linear(blocks, _GATE_WIDTH), nn.ReLU(), last := nn.Linear(_GATE_WIDTH, blocks)
+        )
+        nn.init.zeros_(last.weight)
+        nn.init.zeros_(last.bias)
         self.first, self.first_bias = (
             glorot(blocks * columns, width),
             nn.Parameter(torch.zeros(width)),
@@ -54,6 +65,10 @@ class LabelStack(nn.Module):
 
     def forward(self, blocks: Tensor) -> Tensor:
         """[nodes, width]"""
+        kept = torch.ones_like(blocks[:, :, 0])
+        kept = nn.functional.dropout(kept, self.block_dropout, self.training)
+        shares = 2 * kept * self.gate(kept * blocks.amax(dim=2) - 1).sigmoid()
+        blocks = blocks * shares[:, :, None]
         hidden = (project(blocks.flatten(1), self.first * _DENSE_PACE) + self.first_bias).relu()
         rows = project(dropout(hidden, self.dropout, self.training), self.second * _DENSE_PACE)
         shared = self.shared(blocks)

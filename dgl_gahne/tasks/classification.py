@@ -24,6 +24,7 @@ from dgl_gahne.tasks.score_names import CLASSIFIER_SCORES, RANKING_SCORES
 _LOGITS_AT_ONCE = 1 << 22
 MOST_RANKED = 1 << 25  # logits; past them, a sample of the nodes is ranked
 _PRIOR_POWERS = np.linspace(0, 1, 11)
+_LEAST_GAIN = 0.02  # in F1. Among many classes, accuracy is not given up for less
 
 
 def require_labels(graph: PreparedGraph) -> Labels:
@@ -150,7 +151,7 @@ class Classification(Task):
         return shares.logit() if truth.ndim == 2 else shares.log()
 
     @property
-    def _is_yes_or_no(self) -> bool:
+    def is_yes_or_no(self) -> bool:
         return self.target["multi_label"] or len(self.target["classes"]) == 2
 
     def _held_logits(self, vectors: NodeVectors, nodes: np.ndarray) -> tuple[Tensor, np.ndarray]:
@@ -170,7 +171,9 @@ class Classification(Task):
             chosen = self.decide(logits - power * self.prior_logits)
             scores = ClassCounts.of(chosen, truth, len(self.labels.classes)).scores()
             gains.append(scores["macro_f1"] if logits.shape[1] == 2 else mean_f1(scores))
-        if max(gains) - gains[0] > 0.5 / len(truth) ** 0.5:
+        if max(gains) - gains[0] > max(
+            _LEAST_GAIN * (not self.is_yes_or_no), 0.5 / len(truth) ** 0.5
+        ):
             self.target["offsets"] = (-_PRIOR_POWERS[np.argmax(gains)] * self.prior_logits).tolist()
 
     def _ranking(self, vectors: NodeVectors, nodes: np.ndarray) -> Scores:
@@ -199,7 +202,7 @@ class Classification(Task):
         scores = self.score_nodes(
             vectors, nodes, data.name if final and data.source == "ogb" else ""
         )
-        if scores and (final or self._is_yes_or_no or self.config.train.keep_by in RANKING_SCORES):
+        if scores and (final or self.is_yes_or_no or self.config.train.keep_by in RANKING_SCORES):
             scores |= self._ranking(vectors, nodes)
         return scores
 
@@ -218,7 +221,8 @@ class Classification(Task):
     def merit(self, scores: Scores) -> float:
         if "micro_f1" not in scores or self.config.train.keep_by is None:
             return scores.get("micro_f1", 0)
-        return scores.get("average_precision", 0) if self._is_yes_or_no else mean_f1(scores)
+        ranks = self.is_yes_or_no and "average_precision" in scores
+        return scores["average_precision"] if ranks else mean_f1(scores)
 
     @property
     def score_names(self) -> list[str]:

@@ -82,7 +82,10 @@ def _with_structure(task: Task, config: Config) -> dict[str, Any]:
     if size == "auto":
         size = _BATCH_SIZE * (2 if examples > _MANY_EXAMPLES else 1)
     steps = 1 if size == "all" else -(-examples // size)
-    half_life, classes = max(_HALF_LIFE_STEPS / steps, _HALF_LIFE_EPOCHS), graph.trained_classes
+    half_life: float | None = max(_HALF_LIFE_STEPS / steps, _HALF_LIFE_EPOCHS)
+    if "lr_half_life" in config.train.model_fields_set:
+        half_life = config.train.lr_half_life
+    classes = graph.trained_classes
     fanout = 3 if caches_first_hop(config) else 10
     return {
         "model.inputs": "structure",
@@ -93,9 +96,9 @@ def _with_structure(task: Task, config: Config) -> dict[str, Any]:
         "model.dropout": 0.3,
         "sampling.batch_size": size,
         "sampling.fanout": "all" if size == "all" and graph.is_small else fanout,
-        "train.lr_half_life": _rounded(half_life),
-        "train.patience": math.ceil(half_life),
-        "train.weight_decay": _rounded(1 / examples),
+        "train.lr_half_life": half_life and _rounded(half_life),
+        "train.patience": math.ceil(half_life) if half_life else config.train.patience,
+        "train.weight_decay": _rounded(2 / examples),
         "train.average_epochs": 1,
     }
 

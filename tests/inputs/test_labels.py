@@ -99,7 +99,21 @@ def test_hops_equal_dense_label_propagation_without_each_fold():
         walks = np.linalg.matrix_power(scale[:, None] * merged * scale, hops)[paper, paper]
         sums = (walks * (known & (folds != folds[:, None]))) @ np.eye(3)[data.labels.values]
         expected = 2 * np.sqrt(sums / sums.sum(axis=1, keepdims=True).clip(1e-30))
-        np.testing.assert_allclose(found[:, hops - 5], expected, atol=1e-4)
+        np.testing.assert_allclose(found[:, hops - 9], expected, atol=1e-4)
+
+
+def test_relations_average_the_labels_and_where_there_is_none_a_guess():
+    data = academic(weighted=True)
+    data.labels.split[:] = TRAIN  # then the guesses of a fold are in the joint view's block
+    graph, (_, folds), found = DenseGraph(data), folds_of(data), label_inputs(data).numpy()
+    guesses = normalize(found[:, -9].clip(0) ** 2, "l1")
+    writes = graph.adjacency[0][graph.rows["paper"], graph.rows["author"]]
+    through_authors = normalize(writes, "l1") @ normalize(writes.T, "l1")
+    for node in range(20):
+        rows = np.where((folds == folds[node])[:, None], guesses, np.eye(3)[data.labels.values])
+        np.testing.assert_allclose(
+            found[node, -4], 2 * np.sqrt(through_authors[node] @ rows), atol=1e-4
+        )
 
 
 @given(graph=any_graph(), several=st.booleans(), at_scale=st.booleans())

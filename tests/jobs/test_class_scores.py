@@ -1,5 +1,6 @@
 """Ranking scores, the kept epoch, tuned decisions and the baselines."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -89,6 +90,9 @@ def test_tuned_decisions_find_a_rare_class_and_are_kept_for_embed(tmp_path):
     test = tuned.predictions().query("split == 'test'")
     expected = f1_score(test["label"], test["prediction"], average="macro")
     assert tuned.metrics["test"]["macro_f1"] == pytest.approx(expected)
+    model = tuned.model()
+    chosen = (model.head(model({"paper": test.index})["paper"]) + model.offsets).argmax(dim=1)
+    assert [model.classes[number] for number in chosen] == test["prediction"].tolist()
     pd.testing.assert_frame_equal(tuned.embed(tmp_path / "out").predictions(), tuned.predictions())
 
 
@@ -108,5 +112,5 @@ def test_the_linear_baseline_is_scikit_learns_ridge_classifier(tmp_path, capsys)
 def test_a_run_that_loses_to_a_baseline_says_so(tmp_path, capsys):
     untrained = "model.name=gcn", "train.lr=0.000001", "export.report=true"
     run = train_here(write_project(tmp_path, 200, test=100), tmp_path / "run", *untrained)
-    assert "a linear model on the test nodes" in (warning := metrics(run)["warning"])
+    assert re.search("test nodes.* not beat .*a linear model", warning := metrics(run)["warning"])
     assert warning in capsys.readouterr().out and warning in (run / "report.html").read_text()

@@ -93,7 +93,9 @@ def test_rare_positives_that_one_feature_reveals_are_found(share, tmp_path):
     data, positive, rival = rare_positives(share, strength=5)
     predictions = pd.read_parquet(run_defaults(data, tmp_path).predictions)
     said = predictions.query("split == 'test'")["prediction"].to_numpy() == "yes"
-    assert (said & positive).sum() >= 0.95 * ((rival > 0.5) & positive).sum() > positive.sum() / 2
+    assert (
+        (said & positive).sum() >= 0.97 * ((rival > 0.5) & positive).sum() - 1 > positive.sum() / 2
+    )
     assert (said & ~positive).sum() < 0.3 * positive.sum()
 
 

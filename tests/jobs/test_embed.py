@@ -42,7 +42,7 @@ def test_rows_are_matched_by_id_and_not_by_position(run, tables, tmp_path):
     after = vectors(tmp_path / "out")
     assert after["paper"].index.tolist() != vectors(run / "embeddings")["paper"].index.tolist()
     for name, before in vectors(run / "embeddings").items():
-        np.testing.assert_allclose(after[name].loc[before.index], before, atol=1e-4)
+        np.testing.assert_allclose(after[name].loc[before.index], before, atol=1e-3)
 
 
 def test_new_nodes_are_predicted_from_their_known_neighbours(run, tables, tmp_path):

@@ -174,6 +174,10 @@ def _stacked(blocks, weights):
     def own(name):
         return weights[f"stack.{name}"]
 
+    sure = torch.relu((blocks.amax(dim=2) - 1) @ own("gate.0.weight").T + own("gate.0.bias"))
+    blocks = (
+        blocks * 2 * torch.sigmoid(sure @ own("gate.2.weight").T + own("gate.2.bias"))[..., None]
+    )
     by_class = blocks.transpose(1, 2)
     hidden = torch.relu(by_class @ own("shared.first").T + own("shared.bias")[:, 0])
     shared = 3 * (by_class @ own("shared.linear")[0] + hidden @ own("shared.second")[0])

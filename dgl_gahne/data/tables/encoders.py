@@ -136,11 +136,6 @@ class Projected(Encoder):
     """
 
     def __init__(self, matrix: Any, source: State, state: State | None) -> None:
-        if state is not None and matrix.shape[1] != len(unpack(state["idf"])):
-            raise GahneError(
-                f"A sparse feature has {matrix.shape[1]:,} columns, and the model was trained on "
-                f"{len(unpack(state['idf'])):,}. Restore it, or train again."
-            )
         self.state = state or source | {"idf": pack(inverse_frequencies(matrix))}
         rarity = unpack(self.state["idf"])
         self.sparse, self.filled = unit_rows(matrix, rarity), 0
@@ -262,13 +257,28 @@ def check_width(name: str, width: int, most: int = MAX_FEATURE_WIDTH) -> None:
         )
 
 
+def _column_sizes(matrix: Any) -> np.ndarray:
+    """The mean size of each column's non-zeros, or 1."""
+    totals = np.bincount(matrix.indices, np.abs(matrix.data), matrix.shape[1])
+    counts = np.bincount(matrix.indices, matrix.data != 0, matrix.shape[1])
+    return np.where(counts > 0, totals / counts.clip(1), 1)
+
+
 def matrix_encoder(name: str, matrix: Any, sparse: bool, state: State | None) -> Encoder:
     if sparse and scipy.sparse.issparse(matrix) and matrix.shape[1] > WIDEST_DENSE:
         check_width(name, matrix.shape[1], MAX_VOCABULARY)
         matrix = matrix.astype(np.float64)
         filled = np.count_nonzero(~np.isfinite(matrix.data))
         matrix.data = np.nan_to_num(matrix.data, posinf=0, neginf=0).clip(-_LARGEST, _LARGEST)
-        encoder = Projected(matrix, {}, state)
+        # Columns may have any units, and a large one would drown the others in its row.
+        scales = state or {"log_scales": pack(np.log(_column_sizes(matrix)))}
+        if len(unpack(scales.get("log_scales", ""))) != matrix.shape[1]:
+            raise GahneError(
+                f"'{name}' is a sparse matrix of {matrix.shape[1]:,} columns, and the model was "
+                "trained on another kind or width. Restore it, or train again."
+            )
+        matrix.data /= np.exp(unpack(scales["log_scales"]), dtype=float)[matrix.indices]
+        encoder = Projected(matrix, scales, state)
         encoder.filled = int(filled)
         return encoder
     if state and "idf" in state:

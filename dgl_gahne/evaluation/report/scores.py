@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from dgl_gahne.evaluation.report.charts import Cell, Section, line_chart
-from dgl_gahne.evaluation.rivals import RIVALS
+from dgl_gahne.evaluation.simple_baselines import BASELINES
 from dgl_gahne.graph.data import SPLITS, TEST, TRAIN, VALID, Labels
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.ops.indices import sample_rows
@@ -61,12 +61,14 @@ def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, 
     ]
 
 
-def rival_table(metrics: dict[str, Any]) -> Section | None:
-    if not (rivals := metrics.get("baselines")):
+def baseline_table(metrics: dict[str, Any]) -> Section | None:
+    if not (baselines := metrics.get("baselines")):
         return None
-    split = "test" if rivals["majority"]["test"] else "valid"
-    keys = list(rivals["majority"][split])
-    models = {"This run": metrics} | {RIVALS[name].capitalize(): rivals[name] for name in rivals}
+    split = "test" if baselines["majority"]["test"] else "valid"
+    keys = list(baselines["majority"][split])
+    models = {"This run": metrics} | {
+        BASELINES[name].capitalize(): baselines[name] for name in baselines
+    }
     rows = [
         [Cell(name), *(Cell.number(scores[split][key], ".1%") for key in keys)]
         for name, scores in models.items()
@@ -74,7 +76,7 @@ def rival_table(metrics: dict[str, Any]) -> Section | None:
     explanation = (
         f"On the {_SPLIT_NAMES[SPLITS.index(split)]} nodes. The linear model is a ridge classifier "
         f"on a node's features and its neighbours' ids, fitted on "
-        f"{rivals['linear']['training_nodes']:,} training nodes."
+        f"{baselines['linear']['training_nodes']:,} training nodes."
     )
     return Section("Baselines", explanation, ["Model", *(TITLES[key] for key in keys)], rows)
 

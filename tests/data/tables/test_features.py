@@ -269,3 +269,13 @@ def test_memory_follows_the_non_zeros_of_a_wide_category(project):
     tracemalloc.stop()
     assert papers.sparse["x"].shape == (500_000, 250_000) and papers.sparse["x"].nnz == 500_000
     assert peak < 600e6  # a thousand dense columns alone are 2 GB
+
+
+def test_the_units_of_a_sparse_column_change_nothing(project):
+    matrix = scipy.sparse.random(50, 300, 0.05, "lil", random_state=0)
+    plain = read_matrix(project, matrix.tocsr())
+    matrix[:, :10] *= 2000
+    found = read_matrix(project, matrix.tocsr()).nodes["paper"].sparse["x.npz"]
+    assert abs(found - plain.nodes["paper"].sparse["x.npz"]).max() < 0.01
+    with pytest.raises(GahneError, match="another kind or width"):
+        read_matrix(project, matrix.tocsr()[:, :200], plain.encoders)

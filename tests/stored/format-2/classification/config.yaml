@@ -148,7 +148,7 @@ train:
   tune_decisions: true
   lr: 0.01
   lr_half_life: 60.0
-  weight_decay: 0.025
+  weight_decay: 0.05
   average_epochs: 1
   seed: 0
   precision: auto
