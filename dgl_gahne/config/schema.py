@@ -63,7 +63,7 @@ class TrainConfig(Section):
         "For links both are `mrr`.",
     )
     tune_decisions: bool = Field(
-        True, description="Favour rare classes in predictions, if that clearly helps on validation."
+        True, description="Tune the thresholds of the predictions on the validation nodes."
     )
     lr: float = chosen(0.01, "Adam's learning rate at the start.", gt=0)
     lr_half_life: float | None = chosen(

@@ -104,9 +104,7 @@ def _tuned_tasks(job: Job, model: Model, vectors: NodeVectors) -> list[Task]:
     for each in tasks:
         each.tune(vectors)
         if isinstance(each, Classification) and "offsets" in each.target:
-            say(
-                "Predictions favour rare classes, which helps on validation (train.tune_decisions)."
-            )
+            say("The predictions use thresholds tuned on validation (train.tune_decisions).")
     if task:
         model.spec = replace(model.spec, task=task.describe())
     return tasks

@@ -19,12 +19,11 @@ from dgl_gahne.storage.export_folder import PREDICTIONS
 from dgl_gahne.storage.vector_files import write_tables
 from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
 from dgl_gahne.tasks.class_scores import ClassCounts, mean_f1, ranking_scores, summed_loss
+from dgl_gahne.tasks.decisions import decide, tuned_offsets
 from dgl_gahne.tasks.score_names import CLASSIFIER_SCORES, RANKING_SCORES
 
 _LOGITS_AT_ONCE = 1 << 22
 MOST_RANKED = 1 << 25  # logits; past them, a sample of the nodes is ranked
-_PRIOR_POWERS = np.linspace(0, 1, 11)
-_LEAST_GAIN = 0.02  # in F1. Among many classes, accuracy is not given up for less
 
 
 def require_labels(graph: PreparedGraph) -> Labels:
@@ -138,9 +137,8 @@ class Classification(Task):
 
     def decide(self, logits: Tensor) -> np.ndarray:
         """The best class [nodes], or all classes above their threshold [nodes, classes]."""
-        if offsets := self.target.get("offsets"):
-            logits = logits + torch.tensor(offsets)
-        return (logits > 0 if self.target["multi_label"] else logits.argmax(dim=1)).numpy()
+        offsets = torch.tensor(self.target.get("offsets", 0.0))
+        return decide(logits + offsets, self.target["multi_label"])
 
     @cached_property
     def prior_logits(self) -> Tensor:
@@ -160,21 +158,11 @@ class Classification(Task):
         return torch.cat([part for _, part in self.logits(vectors, nodes)]), self.truth(nodes)
 
     def tune(self, vectors: NodeVectors) -> None:
-        """Divide the probabilities by a power of the classes' shares (Menon et al. 2021).
-
-        One number is chosen, so few validation nodes suffice. It must gain more than chance would.
-        """
-        if not self.config.train.tune_decisions or not len(nodes := self.validation_nodes()):
-            return
-        (logits, truth), gains = self._held_logits(vectors, nodes), []
-        for power in _PRIOR_POWERS:
-            chosen = self.decide(logits - power * self.prior_logits)
-            scores = ClassCounts.of(chosen, truth, len(self.labels.classes)).scores()
-            gains.append(scores["macro_f1"] if logits.shape[1] == 2 else mean_f1(scores))
-        if max(gains) - gains[0] > max(
-            _LEAST_GAIN * (not self.is_yes_or_no), 0.5 / len(truth) ** 0.5
-        ):
-            self.target["offsets"] = (-_PRIOR_POWERS[np.argmax(gains)] * self.prior_logits).tolist()
+        if self.config.train.tune_decisions and len(nodes := self.validation_nodes()):
+            logits, truth = self._held_logits(vectors, nodes)
+            offsets = tuned_offsets(logits, truth, self.prior_logits, len(self.labels.classes))
+            if offsets.any():
+                self.target["offsets"] = offsets.tolist()
 
     def _ranking(self, vectors: NodeVectors, nodes: np.ndarray) -> Scores:
         """Of two classes, the one that is rarer in training is the positive one."""

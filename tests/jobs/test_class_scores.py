@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -16,6 +17,7 @@ import dgl_gahne
 from dgl_gahne.cli import main
 from dgl_gahne.graph.data import TEST, TRAIN
 from dgl_gahne.tasks.class_scores import ranking_scores
+from dgl_gahne.tasks.decisions import tuned_offsets
 from tests.support.dense import DenseGraph
 from tests.support.jobs import metrics, train_arguments, train_here, write_project
 from tests.support.planted import friends, run_defaults
@@ -114,3 +116,14 @@ def test_a_run_that_loses_to_a_baseline_says_so(tmp_path, capsys):
     run = train_here(write_project(tmp_path, 200, test=100), tmp_path / "run", *untrained)
     assert re.search("test nodes.* not beat .*a linear model", warning := metrics(run)["warning"])
     assert warning in capsys.readouterr().out and warning in (run / "report.html").read_text()
+
+
+@pytest.mark.parametrize("shares", [[1 / 3] * 3, [0.6, 0.3, 0.1]])
+def test_offsets_make_up_for_shifted_shares_and_for_nothing_else(shares):
+    rng = np.random.default_rng(0)
+    truth = rng.choice(3, 20_000, p=shares)
+    # The exact logits under equal shares, for a unit normal round each class's own axis.
+    logits = torch.from_numpy(rng.normal(np.eye(3)[truth])).float()
+    offsets = tuned_offsets(logits, truth, torch.zeros(3), 3).numpy()
+    np.testing.assert_allclose(offsets - offsets[0], np.log(shares) - np.log(shares[0]), atol=0.06)
+    assert offsets.any() == (shares[0] != shares[1])
