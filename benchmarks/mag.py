@@ -17,6 +17,7 @@ import os
 import shutil
 import statistics
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ ALLOCATORS = {"default allocator": {}, "memory kept": KEEP_MEMORY}
 # Stated here, so that the benchmark stays the same whatever the shipped config becomes.
 SETTINGS = [
     "model={aggregator: gated, hidden: 64, layers: 2, dropout: 0.5, inputs: mean}",
+    "model.label_share=0",
     "sampling={fanout: 10, batch_size: 1024}",
     "train={}",
 ]
@@ -170,6 +172,23 @@ def aggregators(bench: Bench) -> None:
         compare(f"GAHNE on DGL* against ours*, {name}, fan-out {fanout}", peer, ours)
 
 
+def defaults(bench: Bench) -> None:
+    marks = ["Computing the structure", "Computing the exact", "Computing the label", "Training"]
+    marks += ["epoch 1/", "Exporting", "Results are in"]
+    phases = ["structure", "first hop", "label inputs", "first epoch", "others", "export"]
+    for each in (Bench(bench.options, bench.scale / 10), bench):
+        remove(each.root / "cache")
+        trace, metrics = each.product("model={}", "sampling={}", epochs=bench.options.epochs)
+        for phase, span in zip(phases, pairwise(map(trace.when, marks)), strict=True):
+            memory = f"private {trace.peak('private', *span):.2f} GB"
+            show(f"scale {each.scale:g}, {phase}", f"{span[1] - span[0]:.1f} s, {memory}")
+        show("  to the structure inputs", f"{trace.when(marks[0]):.1f} s")
+        show("  in all", f"{trace.seconds:.1f} s, private {trace.peak('private'):.2f} GB")
+        show(
+            "  validation accuracy", [round(r["valid"]["accuracy"], 4) for r in metrics["history"]]
+        )
+
+
 def variants(bench: Bench) -> None:
     for setting in ("train.precision=float32", "model.aggregator=attention"):
         show(setting, f"{bench.epoch_seconds(setting):.1f} s an epoch")
@@ -201,7 +220,7 @@ def larger(bench: Bench) -> None:
 
 
 def main() -> None:
-    every = (speed, peers, aggregators, variants, ranks, learned, larger)
+    every = (defaults, speed, peers, aggregators, variants, ranks, learned, larger)
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

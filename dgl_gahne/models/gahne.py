@@ -14,14 +14,15 @@ from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.base import ModelSpec
 from dgl_gahne.models.network import Network, State
 from dgl_gahne.nn import GahneConv
-from dgl_gahne.nn.label_stack import LabelStack
+from dgl_gahne.nn.label_stack import Blend, LabelStack
 from dgl_gahne.nn.projection import InputProjection
 from dgl_gahne.ops.dropout import drop_rows, project_dropped
 from dgl_gahne.ops.linear import compute_type, glorot, project, project_groups
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators, SkipInputs
 from dgl_gahne.sampling.sampler import Sampler
 
-_CARRIED, _FIRST_BLEND = 0.5, (0.8, 0.3)
+_FEWEST_DROPPED = 32  # among fewer features, each may be needed
+_CARRIED = 0.5  # the length of a carried row, as a share of its input's
 
 
 class _TwoBranches(Network):
@@ -48,11 +49,11 @@ class _TwoBranches(Network):
         self._carried = [own if t in spec.carried else 0 for t, own in enumerate(widths)]
         if any(self._own):
             self.own_weight = nn.Parameter(torch.zeros(sum(self._own), width))
+        # Beside the wide structure, a hidden layer would hardly notice a few features.
+        self._deep = [own and (spec.plan.widths[t] or own) for t, own in enumerate(self._own)]
         if any(self._own) and config.own_layer:
-            self.own_first, self.own_bias = (
-                glorot(sum(self._own), width),
-                nn.Parameter(torch.zeros(width)),
-            )
+            self.own_first = glorot(sum(self._deep), width)
+            self.own_bias = nn.Parameter(torch.zeros(width))
             self.own_second = nn.Parameter(torch.zeros(width, width))
         if any(self._carried):
             self.register_buffer(
@@ -65,7 +66,7 @@ class _TwoBranches(Network):
             self.label_weight = nn.Parameter(torch.zeros(blocks * columns, width))
             self.label_bias = nn.Parameter(torch.zeros(width))
         if blocks and config.label_share == "learned":
-            self.blend = nn.Parameter(torch.tensor(_FIRST_BLEND))
+            self.blend = Blend()
 
     @classmethod
     def state_tables(cls, schema: Schema, config: ModelConfig) -> int:
@@ -82,9 +83,12 @@ class _TwoBranches(Network):
             ]
             rows = rows + project_groups(own, self.own_weight.split(self._own))
             if self.config.own_layer:
-                hidden = (
-                    project_groups(own, self.own_first.split(self._own)) + self.own_bias
-                ).relu()
+                inputs = [
+                    (dropped if width >= _FEWEST_DROPPED else x)[:, :width].to(self.device)
+                    for x, dropped, width in zip(skip.features, own, self._deep, strict=True)
+                ]
+                hidden = project_groups(inputs, self.own_first.split(self._deep))
+                hidden = (hidden + self.own_bias).relu()
                 rows = rows + project(self.drop(hidden), self.own_second)
         if any(self._carried) and not self.training:
             own = [
@@ -99,10 +103,6 @@ class _TwoBranches(Network):
             return self.stack(labels)
         return torch.addmm(self.label_bias, labels.flatten(1), self.label_weight)
 
-    def _blended(self, label: Tensor, graph: Tensor) -> Tensor:
-        label_share, graph_share = self.blend.abs()
-        return label_share * label + graph_share * graph
-
     def parts(self, state: State, skip: SkipInputs | None) -> list[Tensor]:
         graph = self._graph_part(state, skip)
         if skip is None or skip.labels is None or skip.judges is None:
@@ -110,7 +110,7 @@ class _TwoBranches(Network):
         label, start = self._label_part(skip.labels), skip.labels_start
         before, own, after = graph.tensor_split([start, start + len(label)])
         if self.config.label_share == "learned":
-            own = torch.where(skip.judges, self._blended(label.detach(), own.detach()), own)
+            own = torch.where(skip.judges, self.blend(label.detach(), own.detach()), own)
         return [torch.cat([before, own, after]), functional.pad(label, (0, 0, start, len(after)))]
 
     def fuse(self, state: State, skip: SkipInputs | None) -> Tensor:
@@ -120,7 +120,7 @@ class _TwoBranches(Network):
         label, start = self._label_part(skip.labels), skip.labels_start
         before, own, after = graph.tensor_split([start, start + len(label)])
         if share == "learned":
-            return torch.cat([before, self._blended(label, own), after])
+            return torch.cat([before, self.blend(label, own), after])
         return torch.cat([before, own, after]).lerp(
             functional.pad(label, (0, 0, start, len(after))), float(share)
         )

@@ -59,7 +59,7 @@ class Attention(nn.Module):
     """
 
     shares: Tensor
-    decays = False  # under L2 its weights shrink until μ is uniform, and it attends to nothing
+    decay_factor = 0  # under L2 its weights shrink until μ is uniform, and it attends to nothing
 
     def __init__(self, channels: int, width: int, attention_width: int) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from dgl_gahne.ops.dropout import dropout
 from dgl_gahne.ops.linear import glorot, project
 
+_FIRST_BLEND = 0.9, 0.12
 _SHARED_WIDTH, _GATE_WIDTH = 16, 32
 # Adam moves every weight about equally fast, so these factors set each term's pace.
 _SHARED_PACE, _DENSE_PACE = 3, 0.3
@@ -14,7 +15,7 @@ _SHARED_PACE, _DENSE_PACE = 3, 0.3
 class _Shared(nn.Module):
     """Scores each class from its own entries in the blocks, with one function for all classes."""
 
-    decays = False
+    decay_factor = 0
 
     def __init__(self, blocks: int) -> None:
         super().__init__()
@@ -73,3 +74,19 @@ class LabelStack(nn.Module):
         rows = project(dropout(hidden, self.dropout, self.training), self.second * _DENSE_PACE)
         shared = self.shared(blocks)
         return rows + self.bias + nn.functional.pad(shared, (0, rows.shape[1] - shared.shape[1]))
+
+
+class Blend(nn.Module):
+    """a E_label + b E_graph. With few nodes to learn from, a and b stay near their start."""
+
+    decay_factor = 25
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.change = nn.Parameter(torch.zeros(1, 2))
+
+    def forward(self, label: Tensor, graph: Tensor) -> Tensor:
+        a, b = (
+            abs(first + change) for first, change in zip(_FIRST_BLEND, self.change[0], strict=True)
+        )
+        return a * label + b * graph

@@ -29,7 +29,7 @@ class DistMult(nn.Module):
     """score(u, r, v) = Σ_i e_u[i] w_r[i] e_v[i], for `weight` [channels, width]."""
 
     offset: Tensor
-    decays = False  # its weights are factors, whose neutral value is 1
+    decay_factor = 0  # its weights are factors, whose neutral value is 1
 
     def __init__(self, channels: int, width: int) -> None:
         super().__init__()

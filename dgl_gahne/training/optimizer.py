@@ -37,12 +37,16 @@ class Optimizer:
     def __init__(self, model: NetworkModel, lr: float, weight_decay: float) -> None:
         self._world, self._table = model.task.world, model.table
         named = {name: p for name, p in model.module.named_parameters() if p.requires_grad}
-        exempt = [m for m in model.module.modules() if not getattr(m, "decays", True)]
-        spared = {p for module in exempt for p in module.parameters()}
-        matrices = [p for p in named.values() if p.dim() > 1]
+        factors = {
+            p: module.decay_factor
+            for module in model.module.modules()
+            for p in (module.parameters() if hasattr(module, "decay_factor") else ())
+        }
+        matrices: dict[Any, list[Tensor]] = {1: []}  # by their multiple of the weight decay
+        for matrix in (p for p in named.values() if p.dim() > 1):
+            matrices.setdefault(factors.get(matrix, 1), []).append(matrix)
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in matrices if p not in spared], "weight_decay": weight_decay},
-            {"params": [p for p in matrices if p in spared]},
+            *({"params": own, "weight_decay": weight_decay * f} for f, own in matrices.items()),
             # The gradient of the attention's bias nearly cancels. Adam would scale up its rounding.
             {"params": [p for p in named.values() if p.dim() < 2], "eps": 1e-6},
         ]

@@ -76,6 +76,14 @@ def test_neighbours_need_not_share_a_class(tmp_path):
     assert accuracy(friends(3000, 1000, shift=2, purity=0.9), tmp_path) > 0.97
 
 
+@pytest.mark.parametrize("train", [400, 2000])
+def test_own_features_pass_through_more_than_a_linear_map(train, tmp_path):
+    data = friends(3000, train)
+    data.nodes["user"].features = x = np.random.default_rng(1).normal(size=(3000, 2)).astype("f")
+    data.labels = replace(data.labels, classes=list("ab"), values=(x.prod(axis=1) > 0).astype(int))
+    assert accuracy(data, tmp_path) > 0.85
+
+
 def rare_positives(share, strength):
     """One feature tells, and the edges are noise."""
     rng, data = np.random.default_rng(0), friends(6000, 2000, purity=0)

@@ -162,7 +162,10 @@ def _skipping(graph, weights, config, training):
             read = own if trained else own.new_zeros(len(own), len(weights["own_weight"]))
             term = read @ weights["own_weight"]
             if config.own_layer:
-                hidden = torch.relu(read @ weights["own_first"] + weights["own_bias"])
+                hidden = torch.relu(
+                    read[:, : len(weights["own_first"])] @ weights["own_first"]
+                    + weights["own_bias"]
+                )
                 term = term + hidden @ weights["own_second"]
         if None in spaces and not trained and not training:
             term = term + own @ weights["carry"][carried : (carried := carried + own.shape[1])]
@@ -207,5 +210,5 @@ def embeddings(graph, weights, config, training=False, label_inputs=None):
     if config.label_share != "learned":
         return (1 - config.label_share) * fused + config.label_share * from_labels
     shares = torch.ones(graph.size, 1, dtype=torch.float64)
-    shares[labelled] = weights["blend"][1].abs()
-    return shares * fused + weights["blend"][0].abs() * from_labels
+    a, shares[labelled] = (weights["blend.change"][0] + torch.tensor([0.9, 0.12])).abs()
+    return shares * fused + a * from_labels
