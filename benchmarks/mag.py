@@ -5,6 +5,7 @@ python -m benchmarks.mag FOLDER [part ...]
 speed        whole epochs of the R-GCN peer: an epoch, and the time to its best accuracy
 peers        an epoch of R-GCN on DGL and on PyG, and of GAHNE on stock DGL, with both allocators
 aggregators  with the first hop sampled, against GAHNE on stock DGL
+defaults     the job with only `data` set, at this scale and a tenth of it
 variants, ranks, learned, larger
 
 Figures marked * are extrapolated from warm steps. FOLDER takes the generated graphs, the cache and

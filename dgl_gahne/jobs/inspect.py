@@ -176,6 +176,6 @@ def inspect(config: Config, load_graph: GraphLoader = prepare) -> str:
         counts = [graph.counts[graph.schema.type_number(name)] for name in exported or ()]
         nodes = graph.num_nodes if exported is None else sum(counts)
         sections.append(_list("Chosen for this graph", _automatic_choices(config, resolved)))
-        sections.append(_needs(sizes, 4 * nodes * config.model.hidden))
+        sections.append(_needs(sizes, 4 * nodes * resolved.model.hidden))
         warnings += _shortages(graph, sizes)
     return "\n\n".join(filter(None, [*sections, _list("Warnings", warnings) or "No warnings."]))

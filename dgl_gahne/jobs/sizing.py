@@ -17,6 +17,7 @@ from dgl_gahne.training.defaults import caches_first_hop, task_of
 
 _LIBRARY_BYTES = 450e6  # torch, DGL and the rest, once imported
 _INDEX_BYTES_A_NODE = 60  # the node lists and positions of layer-wise inference
+_COPIES_OF_LOGITS = 8
 _SAVED_COPIES_OF_A_ROW = 6  # what a layer keeps for its backward pass, and the gradients
 
 
@@ -81,7 +82,7 @@ def _scoring_bytes(graph: PreparedGraph, config: Config) -> int:
     size, classes = config.sampling.batch_size, graph.trained_classes
     train, valid, test = (len(graph.nodes_in(split)) for split in range(len(SPLITS)))
     in_step = (train if isinstance(size, str) else min(train, size)) * classes
-    return 4 * _SAVED_COPIES_OF_A_ROW * max(in_step, min(max(valid, test) * classes, MOST_RANKED))
+    return 4 * _COPIES_OF_LOGITS * max(in_step, min(max(valid, test) * classes, MOST_RANKED))
 
 
 def estimate(graph: PreparedGraph, plan: InputPlan, config: Config) -> Sizes:

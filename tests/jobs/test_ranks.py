@@ -39,6 +39,7 @@ SETTINGS = {
     "attention-learned": [
         *EXACT,
         "model.inputs=learned",
+        "model.label_share=0",
         "model.aggregator=attention",
         "sampling.batch_size=13",
     ],
@@ -71,8 +72,9 @@ def two_ranks(project, tmp_path_factory):
     jobs = [
         training(nine, folder / "nine-run", "sampling.batch_size=4", "train.epochs=1"),
         *(training(project, folder / name, *SETTINGS[name]) for name in SETTINGS),
-        training(project, folder / "noisy", *NOISY, "model.inputs=learned"),
-        training(project, folder / "noisy-again", *NOISY, "model.inputs=learned"),
+        training(project, folder / "noisy", *NOISY),
+        training(project, folder / "noisy-again", *NOISY),
+        training(project, folder / "noisy-learned", *NOISY, "model.inputs=learned"),
     ]
     assert "Warning" not in run_ranks(2, jobs, "spy", folder)
     return folder
@@ -118,7 +120,7 @@ def test_eleven_validation_nodes_on_three_ranks_score_as_on_one(project, three_r
 
 
 def test_replicas_stay_equal_when_one_batch_lacks_a_learned_type(two_ranks):
-    job = len(SETTINGS) + 1
+    job = len(SETTINGS) + 3
     first, second = (load_file(two_ranks / f"weights-{job}-{r}.safetensors") for r in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     assert first["learned_table"][-1].abs().sum() > 0  # the one tag, which one paper has

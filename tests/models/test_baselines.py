@@ -282,7 +282,7 @@ def test_it_learns_resumes_reports_and_embeds(name, tmp_path):
 def test_bfloat16_stays_near_float32(name, tmp_path):
     config, losses = write_project(tmp_path, train=300), []
     for precision in ("float32", "bfloat16"):
-        more = f"train.precision={precision}", "model.dropout=0"
+        more = f"train.precision={precision}", "model.dropout=0", "train.patience=null"
         run = train_here(config, tmp_path / precision, *settings(name, *more))
         losses.append(metrics(run)["test"]["loss"])
     assert losses[1] == pytest.approx(losses[0], abs=0.02)
