@@ -1,6 +1,6 @@
 # MAG240M (Hu et al. 2021, OGB-LSC): predict the arXiv subject of papers.
-# It needs about 1 TB of disk; docs/scaling.md has the sizes. `data.root=DIR` reads
-# DIR/mag240m_kddcup2021.
+# It needs about 1.6 TB of disk and 460 GB of memory; docs/scaling.md has the sizes, and settings for
+# a smaller host. `data.root=DIR` reads DIR/mag240m_kddcup2021.
 data:
   source: ogb
   name: mag240m

@@ -64,7 +64,7 @@ def spy():
 
     before(Trainer, "fit", lambda *_: seeds_file().write_text(""))  # without the warm-up
     before(Classification, "targets", record_seeds)
-    before(NetworkModel, "tensors", record_weights)
+    before(NetworkModel, "embed", record_weights)
     for collective in ("all_reduce", "all_gather", "broadcast"):
         before(dist, collective, only_dense)
 
