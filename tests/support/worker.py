@@ -59,7 +59,7 @@ def spy():
     def only_dense(*arguments):
         assert not any(isinstance(a, torch.Tensor) and a.is_sparse for a in arguments)
 
-    def record_weights(model):
+    def record_weights(model, *_):
         models[job_number] = model
 
     before(Trainer, "fit", lambda *_: seeds_file().write_text(""))  # without the warm-up
