@@ -13,7 +13,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 import psutil
@@ -90,7 +90,7 @@ def main() -> None:
         2: lambda *arguments: torchrun(2, *arguments),
     }
     rng, kills, done = random.Random(0), Counter[str](), set()
-    for ranks, inputs in cycle([(1, "mean"), (2, "learned"), (1, "learned"), (2, "mean")]):
+    for inputs, ranks in cycle(product(["structure", "learned", "mean"], launchers)):
         if kills.total() >= wanted:
             break
         command = launchers[ranks]("--config", folder / "kills.yaml", f"model.inputs={inputs}")
