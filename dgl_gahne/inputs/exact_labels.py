@@ -43,10 +43,8 @@ def paths_from(schema: Schema, widths: tuple[int, ...], node_type: int) -> list[
 
 def _etype_matrix(graph: PreparedGraph, number: int) -> sparse.csr_matrix:
     """[nodes that the edge type leads into, nodes that it comes from]"""
-    etype, edges = graph.schema.etypes[number], graph.adjacency[number]
-    weights = np.ones(len(edges.sources)) if edges.weights is None else edges.weights
-    shape = graph.counts[etype.dst], graph.counts[etype.src]
-    matrix = sparse.csr_matrix((weights, edges.sources, edges.indptr), shape, float, copy=True)
+    shared = graph.adjacency[number].matrix(graph.counts[graph.schema.etypes[number].src])
+    matrix = sparse.csr_matrix(shared, dtype=float, copy=True)
     matrix.sum_duplicates()
     return matrix
 

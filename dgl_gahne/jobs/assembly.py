@@ -159,7 +159,7 @@ def _matched(
         spec, rows = replace(spec, known_labels=None), np.full_like(rows, -1)
     else:
         say("The data differs from that of training. Nodes are matched by id.")
-        if getattr(MODELS[spec.config.name], "matches_ids", True):
+        if MODELS[spec.config.name].matches_ids:
             compare_nodes(run, spec, graph)
     if structure is None or rows is None:
         return spec, None

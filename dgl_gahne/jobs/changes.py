@@ -123,9 +123,8 @@ def match_rows(run: RunFolder, graph: PreparedGraph, owners: RowOwners) -> np.nd
     for channel, node_type, nodes in owners:
         part = np.flatnonzero((channels == channel) & (types == node_type))
         ids = saved["id"].take(part).combine_chunks()
-        if (
-            channel == _STRUCTURE_CHANNEL
-        ):  # a table of its own, whose records follow the learned rows'
+        # The structure is a table of its own, whose records follow the learned rows'.
+        if channel == _STRUCTURE_CHANNEL:
             part -= np.count_nonzero(channels != _STRUCTURE_CHANNEL)
         rows.append(np.append(part, -1)[positions_among(graph.text_ids(node_type, nodes), ids)])
     return np.concatenate(rows)

@@ -32,6 +32,7 @@ class Method:
     """A record of the registry: all that a job knows about a model before there is one."""
 
     title: ClassVar[str] = ""
+    matches_ids: ClassVar[bool] = True  # whether an id means the same node in a changed graph
 
     @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:

@@ -71,7 +71,7 @@ class GAHNE(nn.Module):
         super().__init__()
         self.schema = schema_of(graph)
         try:
-            config = ModelConfig.model_validate(settings | {"own_layer": False})
+            config = ModelConfig.model_validate(settings)
         except ValidationError as error:
             problem = error.errors()[0]
             raise GahneError(f"{problem['loc'][0]}: {problem['msg']}.") from error

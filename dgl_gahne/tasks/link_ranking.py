@@ -98,8 +98,8 @@ class LinkScorer:
                 ahead = _count_rivals(
                     queries * weights[relation], answers[right[tile]], answers, linked
                 )
-                baselines = torch.from_numpy(len(answers) - linked.getnnz(axis=1))
-                auc = torch.where(baselines > 0, 1 - ahead / baselines, 0.5)
+                rivals = torch.from_numpy(len(answers) - linked.getnnz(axis=1))
+                auc = torch.where(rivals > 0, 1 - ahead / rivals, 0.5)
                 values = [1 / (ahead + 1), *(ahead + 1 <= k for k in HITS), auc, ahead >= 0]
                 sums += torch.stack([value.double().sum() for value in values])
         *totals, count = world.sum_(sums).tolist()

@@ -29,8 +29,8 @@ def official_link_scores(
     # As tensors: its branch for NumPy arrays raises a TypeError.
     true, wrong = (torch.from_numpy(s).split(_EDGES_IN_CHUNK) for s in (true_scores, wrong_scores))
     parts = [
-        evaluator.eval({"y_pred_pos": own, "y_pred_neg": baselines})
-        for own, baselines in zip(true, wrong, strict=True)
+        evaluator.eval({"y_pred_pos": own, "y_pred_neg": rivals})
+        for own, rivals in zip(true, wrong, strict=True)
     ]
     return {
         key: float(torch.cat([part[f"{key}_list"] for part in parts]).double().mean())

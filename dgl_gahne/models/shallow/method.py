@@ -28,8 +28,6 @@ class ShallowMethod(Method, Model):
     sets it from other settings, in `resolve`.
     """
 
-    matches_ids = True
-
     def __init__(self, config: Config, graph: PreparedGraph, spec: ModelSpec | None = None) -> None:
         self.config, self.graph, self.task = config, graph, None
         self.spec = spec or ModelSpec.of(config, graph, graph.plan_inputs(borrow=False))
