@@ -58,6 +58,8 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
 @pytest.mark.filterwarnings("ignore:Dataloader CPU affinity")
 def test_the_python_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    dgl.seed(0)
     found = follow("python.md")
     assert found["topic"] == "ml" and found["vector"].any()
     assert [neighbor.id % 2 for neighbor in found["similar"]] == [1, 1, 1]

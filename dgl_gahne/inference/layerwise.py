@@ -15,7 +15,8 @@ from dgl_gahne.inference.other_types import NearestMeans
 from dgl_gahne.models.base import STRUCTURE, TABLE, Model, ModelSpec, RowOwners, Tensors
 from dgl_gahne.models.network import Network
 from dgl_gahne.ops.indices import starts_of
-from dgl_gahne.runtime.devices import place, to_device
+from dgl_gahne.runtime.devices import place
+from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators
 from dgl_gahne.sampling.sampler import Sampler
 from dgl_gahne.storage import cache, files

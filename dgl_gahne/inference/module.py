@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.layerwise import NetworkModel
-from dgl_gahne.runtime.devices import to_device
+from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.tasks.classification import Classification
 
 

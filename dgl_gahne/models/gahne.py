@@ -16,9 +16,11 @@ from dgl_gahne.models.network import Network, State
 from dgl_gahne.nn import GahneConv
 from dgl_gahne.nn.label_stack import Blend, LabelStack
 from dgl_gahne.nn.projection import InputProjection
-from dgl_gahne.ops.dropout import drop_rows, project_dropped
+from dgl_gahne.ops.dropout import drop_rows
 from dgl_gahne.ops.linear import compute_type, glorot, project, project_groups
+from dgl_gahne.runtime.transfer import Rows, gathered
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators, SkipInputs
+from dgl_gahne.sampling.first_hop import side_by_side
 from dgl_gahne.sampling.sampler import Sampler
 
 _FEWEST_DROPPED = 32  # among fewer features, each may be needed
@@ -73,19 +75,20 @@ class _TwoBranches(Network):
         return 2
 
     def _graph_part(self, state: State, skip: SkipInputs | None) -> Tensor:
-        rows = torch.addmm(self.fusion_bias, torch.cat(tuple(state), dim=1), self.fusion_weight)
+        rows = project(torch.cat(tuple(state), dim=1), self.fusion_weight) + self.fusion_bias
         if skip is None:
             return rows
+        features = [side_by_side([*map(gathered, own)], 0).float() for own in skip.features]
         if any(self._own):
             own = [
                 self.drop(x[:, :width]).to(self.device)
-                for x, width in zip(skip.features, self._own, strict=True)
+                for x, width in zip(features, self._own, strict=True)
             ]
             rows = rows + project_groups(own, self.own_weight.split(self._own))
             if self.config.own_layer:
                 inputs = [
                     (dropped if width >= _FEWEST_DROPPED else x)[:, :width].to(self.device)
-                    for x, dropped, width in zip(skip.features, own, self._deep, strict=True)
+                    for x, dropped, width in zip(features, own, self._deep, strict=True)
                 ]
                 hidden = project_groups(inputs, self.own_first.split(self._deep))
                 hidden = (hidden + self.own_bias).relu()
@@ -93,12 +96,13 @@ class _TwoBranches(Network):
         if any(self._carried) and not self.training:
             own = [
                 x[:, :width].to(self.device)
-                for x, width in zip(skip.features, self._carried, strict=True)
+                for x, width in zip(features, self._carried, strict=True)
             ]
             rows = rows + project_groups(own, self.carry.split(self._carried))
         return rows
 
-    def _label_part(self, labels: Tensor) -> Tensor:
+    def _label_part(self, rows: Tensor | Rows) -> Tensor:
+        labels = gathered(rows).float()
         if self.config.label_inputs == "folds":
             return self.stack(labels)
         return torch.addmm(self.label_bias, labels.flatten(1), self.label_weight)
@@ -110,7 +114,7 @@ class _TwoBranches(Network):
         label, start = self._label_part(skip.labels), skip.labels_start
         before, own, after = graph.tensor_split([start, start + len(label)])
         if self.config.label_share == "learned":
-            own = torch.where(skip.judges, self.blend(label.detach(), own.detach()), own)
+            own = torch.where(gathered(skip.judges), self.blend(label.detach(), own.detach()), own)
         return [torch.cat([before, own, after]), functional.pad(label, (0, 0, start, len(after)))]
 
     def fuse(self, state: State, skip: SkipInputs | None) -> Tensor:
@@ -204,7 +208,7 @@ class Gahne(_TwoBranches):
                 torch.cat([blocks[0][:0], *(blocks[s] for s in own)]) for own in self._whole_spaces
             ]
             rows = self.conv(0).project(inputs.fixed.channels, share)
-            terms.append([rows, project_dropped(inputs.fixed.whole, thetas, share)])
+            terms.append([rows, project_groups(inputs.fixed.whole, thetas, share)])
         if inputs.learned is not None and learned is not None:
             # With X = I, these rows are Θ itself.
             learned, target = drop_rows(learned, share, self.training), compute_type(self.device)

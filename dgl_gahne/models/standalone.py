@@ -118,4 +118,6 @@ class GAHNE(nn.Module):
         counts = map(len, layers[-1].nodes)
         own = [tables[t][:n] if t in tables else torch.zeros(n, 0) for t, n in enumerate(counts)]
         operators = [(layer.layout(), layer.operators(types)) for layer in later]
-        return layers[-1].by_name(network(Batch(inputs, operators, SkipInputs(own))))
+        return layers[-1].by_name(
+            network(Batch(inputs, operators, SkipInputs([[rows] for rows in own])))
+        )

@@ -10,8 +10,8 @@ from dgl_gahne.config.model import AggregatorName
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.nn.aggregators import build_aggregator
-from dgl_gahne.ops.dropout import project_dropped
-from dgl_gahne.ops.linear import glorot, relu
+from dgl_gahne.ops.linear import glorot, project_groups, relu
+from dgl_gahne.runtime.transfer import Rows
 from dgl_gahne.sampling.batch import Layout
 from dgl_gahne.sampling.dgl_blocks import LayerBlocks, schema_of
 
@@ -67,9 +67,9 @@ class GahneConv(nn.Module):
         """Θ_t for each of `schema.channels`, as views of `weight`."""
         return self.weight.split(self._widths)
 
-    def project(self, propagated: Sequence[Tensor], dropout: float = 0) -> Tensor:
+    def project(self, propagated: Sequence[Tensor | Rows], dropout: float = 0) -> Tensor:
         """[channel rows, out_width], from each channel's Σ P_tᵏ Z: [its members, its width]."""
-        return project_dropped(propagated, self.channel_weights, dropout * self.training)
+        return project_groups(propagated, self.channel_weights, dropout * self.training)
 
     def aggregate(self, rows: Tensor, layout: Layout) -> Tensor:
         """[nodes, out_width], from what `project` gives."""

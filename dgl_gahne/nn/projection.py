@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gahne.graph.input_plan import InputPlan
-from dgl_gahne.ops.dropout import drop_rows, project_dropped
-from dgl_gahne.ops.linear import compute_type
+from dgl_gahne.ops.dropout import drop_rows
+from dgl_gahne.ops.linear import compute_type, project_groups
 from dgl_gahne.sampling.batch import Inputs
 
 
@@ -50,7 +50,7 @@ class InputProjection(nn.Module):
         if inputs.fixed is not None and self.blocks:
             groups = getattr(inputs.fixed, self.part)
             weights = [self._weight(blocks, device) for blocks in self.blocks]
-            terms.append(project_dropped(groups, weights, self.dropout * self.training))
+            terms.append(project_groups(groups, weights, self.dropout * self.training))
         if inputs.learned is not None and learned is not None:
             learned = drop_rows(learned, self.dropout, self.training)
             rows = getattr(inputs.learned, self.part) @ learned

@@ -1,91 +1,127 @@
-"""Matrix products whose row count changes with every batch.
-
-On a CPU, oneDNN compiles a bfloat16 kernel for each new shape, which takes ten times as long as the
-product. With row counts cut to a multiple, a run meets only a few shapes.
-"""
+"""Matrix products for groups of rows, each with its own weight."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dgl_gahne.ops.dropout import draw_seed, dropout
+from dgl_gahne.ops.jit import LANES, in_parallel
+from dgl_gahne.ops.tiles import TILE, add_products
+from dgl_gahne.runtime.transfer import Rows, gathered
+
+# On a CPU, oneDNN compiles a bfloat16 kernel for each new shape, which takes ten times as long as
+# the product. So it gets only such row counts as a batch size has.
 _ROW_MULTIPLE = 256
+_FEWEST_TILES, _FEWEST_COLUMNS = 8, 32  # for masks that a tile's rows share
 
 
 def compute_type(device: torch.device) -> torch.dtype:
-    """bfloat16 within a mixed-precision step, else float32."""
-    mixed = device.type != "meta" and torch.is_autocast_enabled(device.type)
-    return torch.get_autocast_dtype(device.type) if mixed else torch.float32
+    """That of rows whose count changes with every batch: bfloat16 in a GPU's mixed precision."""
+    mixed = device.type == "cuda" and torch.is_autocast_enabled("cuda")
+    return torch.get_autocast_dtype("cuda") if mixed else torch.float32
 
 
-def _needs_few_shapes(rows: Tensor) -> bool:
-    return rows.is_cpu and rows.dtype == torch.bfloat16 and rows.dim() == 2
+def _padded(matrix: Tensor) -> Tensor:
+    missing = -matrix.shape[1] % LANES
+    return (functional.pad(matrix, (0, missing)) if missing else matrix).float().contiguous()
 
 
-def multiply_into(result: Tensor, rows: Tensor, weight: Tensor) -> None:
-    """`result[:] = rows @ weight`, outside autograd. Both factors may be stacks of matrices."""
-    if rows.dim() == 3:
-        torch.bmm(rows, weight.to(rows.dtype), out=result.view(*rows.shape[:2], -1))
-    elif not _needs_few_shapes(rows):
-        torch.mm(rows, weight.to(rows.dtype), out=result)
-    elif len(rows) < _ROW_MULTIPLE:
-        result.copy_(torch.mm(rows.float(), weight, out=weight.new_empty(result.shape)))
-    else:
-        head, weight = len(rows) - len(rows) % _ROW_MULTIPLE, weight.bfloat16()
-        torch.mm(rows[:head], weight, out=result[:head])
-        # The last rows overlap those before them, and so have one fixed shape.
-        torch.mm(rows[-_ROW_MULTIPLE:], weight, out=result[-_ROW_MULTIPLE:])
+class Factor(NamedTuple):
+    """`table[index]` on a CPU, with a `share` of its entries zeroed. It is outside autograd."""
 
+    table: Tensor
+    index: np.ndarray
+    share: float = 0.0
+    seed: int = 0
 
-def weight_gradient(rows: Tensor, gradient: Tensor) -> Tensor:
-    """Of `rows @ weight`, given the result's."""
-    if not _needs_few_shapes(rows):
-        return rows.mT @ gradient.view(*rows.shape[:-1], gradient.shape[1])
-    head = len(rows) - len(rows) % _ROW_MULTIPLE
-    # Operators by block, the transposed copy that oneDNN makes stays in the cache.
-    blocks = [part[:head].unflatten(0, (-1, _ROW_MULTIPLE)) for part in (rows, gradient)]
-    of_head = torch.bmm(blocks[0].mT, blocks[1]).sum(dim=0, dtype=torch.float32)
-    return of_head.addmm_(rows[head:].T.float(), gradient[head:].float())
+    @classmethod
+    def of(cls, rows: Tensor | Rows) -> "Factor":
+        if isinstance(rows, Rows) and rows.table.dtype == torch.float32:
+            return cls(rows.table.contiguous(), rows.index.numpy())
+        return cls(gathered(rows).float().contiguous(), np.arange(len(rows), dtype=np.int32))
+
+    def add_product(self, weight: Tensor, out: Tensor) -> None:
+        """`out += self @ weight`, for a contiguous `out`."""
+        if len(self.index) and weight.numel():
+            weight = _padded(weight / (1 - self.share) if self.share else weight)
+            sums = _padded(out)
+            in_parallel(add_products, *self, weight, sums[None], False)
+            if sums is not out:
+                out.copy_(sums[:, : out.shape[1]])
+
+    def weight_gradient(self, gradient: Tensor) -> Tensor:
+        """Of `self @ weight`, given the result's."""
+        shape, gradient = (self.table.shape[1], gradient.shape[1]), _padded(gradient)
+        if not len(self.index) * shape[0]:
+            return gradient.new_zeros(shape)
+        sums = gradient.new_zeros(torch.get_num_threads(), shape[0], gradient.shape[1])
+        in_parallel(add_products, *self, gradient, sums, True)
+        return sums[:, :, : shape[1]].sum(dim=0).div_(1 - self.share)
 
 
 class _Stacked(torch.autograd.Function):
-    """Takes all groups of rows and then all their weights."""
+    """Takes the groups' factors, then the tensor that each was made of, and then all weights."""
 
     @staticmethod
-    def forward(ctx: Any, *factors: Tensor) -> Tensor:
-        groups, weights = factors[: len(factors) // 2], factors[len(factors) // 2 :]
-        ctx.save_for_backward(*factors)
-        ctx.sizes = [rows.shape[:-1].numel() for rows in groups]
-        result = groups[0].new_empty(sum(ctx.sizes), weights[0].shape[-1])
-        for part, rows, weight in zip(result.split(ctx.sizes), groups, weights, strict=True):
-            multiply_into(part, rows, weight)
+    def forward(ctx: Any, factors: list[Factor], *tensors: Tensor) -> Tensor:
+        weights, ctx.sizes = tensors[len(factors) :], [len(factor.index) for factor in factors]
+        ctx.save_for_backward(*weights, *(factor.table for factor in factors))
+        ctx.factors = [factor[1:] for factor in factors]
+        result = weights[0].new_zeros(sum(ctx.sizes), weights[0].shape[1])
+        for factor, weight, part in zip(factors, weights, result.split(ctx.sizes), strict=True):
+            factor.add_product(weight, part)
         return result
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        parts, factors = gradient.contiguous().split(ctx.sizes), ctx.saved_tensors
-        groups, weights = factors[: len(parts)], factors[len(parts) :]
-        of_groups: list[Tensor | None] = [None] * len(parts)
-        for index, (part, rows, weight) in enumerate(zip(parts, groups, weights, strict=True)):
-            if ctx.needs_input_grad[index]:
-                of_groups[index] = result = rows.new_empty(rows.shape)
-                multiply_into(result, part.view(*rows.shape[:-1], part.shape[1]), weight.mT)
-        return *of_groups, *map(weight_gradient, groups, parts)
+        parts, saved, of_groups, of_weights = gradient.split(ctx.sizes), ctx.saved_tensors, [], []
+        for group, (part, weight) in enumerate(zip(parts, saved, strict=False)):
+            factor, of_rows = Factor(saved[len(parts) + group], *ctx.factors[group]), None
+            if ctx.needs_input_grad[1 + group]:
+                of_rows = weight.new_zeros(len(part), len(weight))
+                Factor.of(part).add_product(weight.T, of_rows)
+            of_groups.append(of_rows)
+            of_weights.append(factor.weight_gradient(part))
+        return None, *of_groups, *of_weights
 
 
-def project_groups(groups: Sequence[Tensor], weights: Sequence[Tensor]) -> Tensor:
-    """Each group of rows times its own weight, written one below the other with no copy."""
-    dtype = compute_type(weights[0].device)
-    return _Stacked.apply(*(rows.to(dtype) for rows in groups), *weights)
+def _dropped(rows: Tensor | Rows, share: float) -> tuple[Factor, Tensor | None]:
+    """And the tensor that needs the factor's gradient, if any does."""
+    large = len(rows) >= _FEWEST_TILES * TILE and rows.shape[1] >= _FEWEST_COLUMNS
+    if (isinstance(rows, Rows) or not rows.requires_grad) and (large or not share):
+        return Factor.of(rows)._replace(share=float(share), seed=draw_seed() if share else 0), None
+    rows = dropout(gathered(rows), share, True)
+    return Factor.of(rows), rows
+
+
+def project_groups(
+    groups: Sequence[Tensor | Rows], weights: Sequence[Tensor], share: float = 0
+) -> Tensor:
+    """Each group of rows, after dropout of this `share`, times its own weight; one below the other.
+
+    On a CPU, in a large group of inputs, each tile of 96 rows drops the same columns.
+    """
+    device, sizes = weights[0].device, list(map(len, groups))
+    one_batch = max(sizes) == sum(sizes) and sum(sizes) % _ROW_MULTIPLE == 0
+    if device.type == "cpu" and not (one_batch and torch.is_autocast_enabled("cpu")):
+        factors, tensors = zip(*(_dropped(rows, share) for rows in groups), strict=True)
+        return _Stacked.apply(factors, *tensors, *weights)
+    # An empty group is multiplied too, since DDP waits for the gradient of every weight.
+    kind = torch.bfloat16 if device.type == "cpu" else compute_type(device)
+    products = [
+        dropout(gathered(rows).to(device, kind), share, True) @ weight
+        for rows, weight in zip(groups, weights, strict=True)
+    ]
+    return torch.cat(products) if len(products) > 1 else products[0]
 
 
 def project(rows: Tensor, weight: Tensor) -> Tensor:
     """`rows @ weight`."""
-    if rows.is_cpu and compute_type(rows.device) == torch.bfloat16:
-        return project_groups([rows], [weight])
-    return rows @ weight
+    return project_groups([rows], [weight])
 
 
 def relu(values: Tensor) -> Tensor:

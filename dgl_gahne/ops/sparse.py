@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dgl_gahne.ops.indices import distinct
+from dgl_gahne.ops.jit import kernel
+from dgl_gahne.runtime.transfer import Rows, to_device
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
 
@@ -24,9 +25,11 @@ def as_tensor(array: np.ndarray) -> Tensor:
 
 
 def on_device(rows: np.ndarray, device: torch.device) -> Tensor:
-    """Row numbers where they are needed. From pinned memory, the copy does not stop the host."""
-    index = torch.from_numpy(rows)
-    return (index.pin_memory() if device.type == "cuda" else index).to(device, non_blocking=True)
+    return to_device(torch.from_numpy(rows), device)
+
+
+def rows_at(table: Tensor, rows: np.ndarray) -> Rows:
+    return Rows(table, torch.from_numpy(rows.astype(np.int32, copy=False)))
 
 
 def take_rows(table: Tensor, rows: np.ndarray) -> Tensor:
@@ -42,6 +45,31 @@ def take_rows(table: Tensor, rows: np.ndarray) -> Tensor:
         bags = torch.arange(len(rows), dtype=index.dtype)
         return functional.embedding_bag(index, table, bags, mode="sum")
     return table.index_select(0, index)
+
+
+@kernel
+def _by_row(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, count: int) -> Entries:
+    """A stable counting sort of entries into the arrays of a CSR matrix with `count` rows."""
+    indptr = np.zeros(count + 2, np.int32)
+    for row in rows:
+        indptr[row + 2] += 1
+    for row in range(count):
+        indptr[row + 2] += indptr[row + 1]
+    sorted_columns, sorted_values = np.empty(len(rows), np.int32), np.empty(len(rows), np.float32)
+    for entry, row in enumerate(rows):
+        place = indptr[row + 1]
+        sorted_columns[place], sorted_values[place] = columns[entry], values[entry]
+        indptr[row + 1] = place + 1
+    return indptr[:-1], sorted_columns, sorted_values
+
+
+@kernel
+def _entry_rows(indptr: np.ndarray) -> np.ndarray:
+    rows = np.empty(indptr[-1], np.int32)
+    for row in range(len(indptr) - 1):
+        for entry in range(indptr[row], indptr[row + 1]):
+            rows[entry] = row
+    return rows
 
 
 class _Product(torch.autograd.Function):
@@ -75,9 +103,7 @@ class Sparse:
             np.concatenate([np.empty(0, dtype), *(part[i] for part in entries)], dtype=dtype)
             for i, dtype in enumerate((np.int32, np.int32, np.float32))
         )
-        matrix = scipy.sparse.coo_matrix((value, (row, column)), (rows, np.iinfo(np.int32).max))
-        matrix.has_canonical_format = True  # spares a sort that only merges repeats
-        return cls.from_scipy(matrix.tocsr())
+        return cls(*map(torch.from_numpy, _by_row(row, column, value, int(rows))))
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "Sparse":
@@ -96,7 +122,8 @@ class Sparse:
         self.columns = torch.from_numpy(position.take(self.columns.numpy()))
 
     def build_transpose(self, columns: int) -> None:
-        self.transposed = self.from_scipy(self.to_scipy(columns).tocsc())
+        arrays = self.columns.numpy(), _entry_rows(self.indptr.numpy()), self.values.numpy()
+        self.transposed = Sparse(*map(torch.from_numpy, _by_row(*arrays, int(columns))))
 
     def multiply(self, dense: Tensor) -> Tensor:
         if len(self.columns) == 0:
@@ -124,24 +151,27 @@ def in_float32(table: Tensor, readers: Sequence[Sparse]) -> Tensor:
     """
     if table.dtype == torch.float32:
         return table
-    used = distinct(np.concatenate([matrix.columns.numpy() for matrix in readers]))
-    for matrix in readers:
-        matrix.columns = torch.from_numpy(
-            used.searchsorted(matrix.columns.numpy()).astype(np.int32)
-        )
-    return take_rows(table, used).float()
+    return take_rows(table, compact(readers)).float()
 
 
-class Renumbering:
-    """Numbers from 0 the columns that some matrices use, so that only those rows are computed."""
+@kernel
+def _number_distinct(keys: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """For sorted keys of a value and its position: the distinct values, and each one's number."""
+    used, count, last = np.empty(len(keys), np.int32), 0, -1
+    for key in keys:
+        count += key >> 32 != last
+        used[count - 1] = last = key >> 32
+        numbers[key & 0xFFFFFFFF] = count - 1
+    return used[:count]
 
-    def __init__(self, most_columns: int) -> None:
-        self._position = np.empty(most_columns, np.int32)  # kept: fresh pages are slow to touch
 
-    def __call__(self, matrices: Sequence[Sparse]) -> np.ndarray:
-        """Renumber in place, and return the former number of each new column."""
-        used = distinct(np.concatenate([matrix.columns.numpy() for matrix in matrices]))
-        self._position[used] = np.arange(len(used), dtype=np.int32)
-        for matrix in matrices:
-            matrix.renumber(self._position)
-        return used
+def compact(matrices: Sequence[Sparse]) -> np.ndarray:
+    """Number from 0, in place, the columns that some matrices use. Returns their former numbers."""
+    keys = np.concatenate([matrix.columns.numpy() for matrix in matrices], dtype=np.int64)
+    keys <<= 32
+    keys |= np.arange(len(keys))
+    keys.sort()
+    used, start = _number_distinct(keys, numbers := np.empty(len(keys), np.int32)), 0
+    for matrix in matrices:
+        matrix.columns = torch.from_numpy(numbers[start : (start := start + len(matrix.columns))])
+    return used

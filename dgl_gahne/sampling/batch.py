@@ -5,16 +5,15 @@ each channel of which it is a member, sorted by channel. So the cost follows the
 relations times nodes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dgl_gahne.ops.sparse import Sparse
-
-T = TypeVar("T")
+from dgl_gahne.runtime.transfer import Rows
 
 
 @dataclass
@@ -70,8 +69,8 @@ class Operators:
 class FirstHop:
     """Propagated features, which hold no parameter and so can be computed ahead."""
 
-    channels: list[Tensor]  # for each channel, [its rows, the width of its spaces]
-    whole: list[Tensor]  # for each node type, [its nodes, the width of its spaces]
+    channels: Sequence[Tensor | Rows]  # for each channel, [its rows, the width of its spaces]
+    whole: Sequence[Tensor | Rows]  # for each node type, [its nodes, the width of its spaces]
 
 
 @dataclass
@@ -88,10 +87,12 @@ class Inputs:
 class SkipInputs:
     """What the last layer's nodes bring to their own embeddings, and to nobody else's."""
 
-    features: list[Tensor]  # for each node type, [its nodes, a width], which may be 0
+    features: list[list[Tensor | Rows]]  # for each node type, one or more [its nodes, a width]
     # Of the labelled type's nodes, the first of which has the position `labels_start`:
-    labels: Tensor | None = None  # [nodes, blocks, columns], from other nodes' labels
-    judges: Tensor | None = None  # [nodes, 1] of bool: those that the graph part is not fitted to
+    labels: Tensor | Rows | None = None  # [nodes, blocks, columns], from other nodes' labels
+    judges: Tensor | Rows | None = (
+        None  # [nodes, 1] of bool: those that the graph part is not fitted to
+    )
     labels_start: int = 0
 
 

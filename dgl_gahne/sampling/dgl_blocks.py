@@ -19,8 +19,8 @@ from dgl_gahne.graph.data import Relation
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import EdgeType, Schema
 from dgl_gahne.ops.indices import starts_of
-from dgl_gahne.runtime.devices import to_device
 from dgl_gahne.runtime.dgl_import import dgl
+from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import FirstHop, Layout, Operators
 from dgl_gahne.sampling.first_hop import join_spaces
 from dgl_gahne.sampling.neighbours import InEdges

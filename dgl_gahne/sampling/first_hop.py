@@ -12,9 +12,9 @@ from torch import Tensor
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.graph.schema import Schema
-from dgl_gahne.ops.sparse import as_tensor, in_float32, take_rows
+from dgl_gahne.ops.sparse import as_tensor, in_float32, rows_at
 from dgl_gahne.runtime.console import say
-from dgl_gahne.runtime.devices import to_device
+from dgl_gahne.runtime.transfer import gathered, to_device
 from dgl_gahne.sampling.batch import FirstHop
 from dgl_gahne.sampling.neighbours import InEdges, Members, NeighbourSampler
 from dgl_gahne.sampling.operators import TypeColumns, build_shared_operators, channel_sizes
@@ -84,7 +84,8 @@ class Features:
 class ExactFirstHop:
     """The first hop of every node, over all of its neighbours."""
 
-    tables: FirstHop
+    channels: list[Tensor]  # for each channel, [its members, a width]
+    whole: list[Tensor]  # for each node type, [its nodes, a width]
 
     def look_up(
         self, graph: PreparedGraph, nodes: Sequence[np.ndarray], members: Sequence[Members]
@@ -98,10 +99,10 @@ class ExactFirstHop:
             earlier[etype.channel] += adjacency.members
         return FirstHop(
             [
-                take_rows(table, np.concatenate(rows))
-                for table, rows in zip(self.tables.channels, slots, strict=True)
+                rows_at(table, np.concatenate(rows))
+                for table, rows in zip(self.channels, slots, strict=True)
             ],
-            [take_rows(table, own) for table, own in zip(self.tables.whole, nodes, strict=True)],
+            [rows_at(table, own) for table, own in zip(self.whole, nodes, strict=True)],
         )
 
 
@@ -138,8 +139,8 @@ def _write(graph: PreparedGraph, plan: InputPlan, order: int, folder: Path) -> N
             typed = graph.by_type(chunk)
             hops = neighbours.incoming(typed, None, order)
             hop = features.propagate(graph, plan, typed, hops)
-            for append, rows in zip(appenders, hop.channels + hop.whole, strict=True):
-                append(rows.numpy())
+            for append, rows in zip(appenders, [*hop.channels, *hop.whole], strict=True):
+                append(gathered(rows).numpy())
     files.release_mapped()
 
 
@@ -161,4 +162,4 @@ def exact_first_hop(graph: PreparedGraph, plan: InputPlan, order: int) -> ExactF
         for index in range(len(_shapes(graph, plan)))
     ]
     channels = len(graph.schema.channels)
-    return ExactFirstHop(FirstHop(tables[:channels], tables[channels:]))
+    return ExactFirstHop(tables[:channels], tables[channels:])

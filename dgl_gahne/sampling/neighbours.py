@@ -1,14 +1,18 @@
 """Picks the edges that lead into some nodes: all of them, or a sample drawn by DGL."""
 
+import random
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
 from dgl_gahne.ops.indices import among, distinct, spans
@@ -39,7 +43,7 @@ class _Pick(NamedTuple):
     starts: np.ndarray  # [rows]: of each member's edges
     available: np.ndarray  # [rows]
     taken: np.ndarray  # [rows]
-    frontier: Future[Any] | None  # DGL's sample; None takes all edges
+    frontier: Future[np.ndarray] | None  # DGL's sample; None takes all edges
 
 
 def members_among(adjacency: Adjacency, nodes: np.ndarray) -> Members:
@@ -60,26 +64,41 @@ def heterograph(graph: PreparedGraph) -> Any:
     return dgl.heterograph(edges, counts)
 
 
+def _draw(relation: Any, seeds: dict[str, Tensor], fanout: int, seed: int | None) -> np.ndarray:
+    """The places of the drawn edges, grouped by node in the order of `seeds`."""
+    if seed is not None:
+        dgl.seed(seed)
+    frontier = dgl.sampling.sample_neighbors(relation, seeds, fanout, copy_ndata=False)
+    return frontier.edata[dgl.EID].numpy()
+
+
+class _Step(threading.local):
+    """What holds for the batch that a thread is building."""
+
+    hidden: Mapping[int, np.ndarray] = MappingProxyType({})
+    generator: random.Random | None = None  # of each draw's seed
+
+
 class NeighbourSampler:
-    """Picks edges for each edge type. A fan-out of None takes all."""
+    """Picks edges for each edge type. A fan-out of None takes all. Threads may share it."""
 
     def __init__(self, graph: PreparedGraph) -> None:
         self.graph = graph
-        self._hidden: Mapping[int, np.ndarray] = {}
+        self._step = _Step()
 
     @contextmanager
     def hiding(self, edges: Mapping[int, np.ndarray]) -> Iterator[None]:
         """Act as if the graph lacked these edges, given as sorted positions for some edge types."""
         # A graph of meta-paths has no `links`: its edges are not those that a task predicts.
-        self._hidden = edges if self.graph.links else {}
+        self._step.hidden = edges if self.graph.links else {}
         try:
             yield
         finally:
-            self._hidden = {}
+            self._step.hidden = {}
 
     def seed(self, seed: int) -> None:
-        """Decide the samples that follow."""
-        dgl_thread().submit(dgl.seed, seed)
+        """Decide the samples that this thread asks for next."""
+        self._step.generator = random.Random(seed)
 
     @cached_property
     def _relations(self) -> list[Any]:
@@ -113,7 +132,7 @@ class NeighbourSampler:
 
     def _hidden_range(self, index: int, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Where each node's edges start and stop among the edge type's hidden ones."""
-        indptr, hidden = self.graph.adjacency[index].indptr, self._hidden[index]
+        indptr, hidden = self.graph.adjacency[index].indptr, self._step.hidden[index]
         return hidden.searchsorted(indptr.take(nodes)), hidden.searchsorted(indptr.take(nodes + 1))
 
     def _visible(self, index: int, nodes: np.ndarray) -> np.ndarray:
@@ -121,7 +140,7 @@ class NeighbourSampler:
         return indptr.take(nodes + 1) - indptr.take(nodes) - (stop - first)
 
     def _visible_degree(self, index: int, pick: _Pick) -> np.ndarray:
-        adjacency, hidden = self.graph.adjacency[index], self._hidden[index]
+        adjacency, hidden = self.graph.adjacency[index], self._step.hidden[index]
         nodes = pick.members.nodes
         if adjacency.weights is None:
             return self._visible(index, nodes).astype(np.float32)
@@ -139,7 +158,7 @@ class NeighbourSampler:
 
     def _members(self, index: int, nodes: np.ndarray) -> Members:
         members, schema = members_among(self.graph.adjacency[index], nodes), self.graph.schema
-        if index not in self._hidden:
+        if index not in self._step.hidden:
             return members
         edges = self._visible(index, members.nodes)
         if schema.channels[schema.etypes[index].channel].direction != "both":
@@ -154,9 +173,8 @@ class NeighbourSampler:
             return _Pick(members, starts, available, available, None)
         into = str(self.graph.schema.etypes[index].dst)
         seeds = {into: torch.from_numpy(members.nodes.astype(starts.dtype))}
-        frontier = dgl_thread().submit(
-            dgl.sampling.sample_neighbors, self._relations[index], seeds, fanout, copy_ndata=False
-        )
+        seed = self._step.generator.getrandbits(31) if self._step.generator else None
+        frontier = dgl_thread().submit(_draw, self._relations[index], seeds, fanout, seed)
         return _Pick(members, starts, available, np.minimum(available, fanout), frontier)
 
     def _etype(self, index: int, pick: _Pick) -> InEdges:
@@ -165,9 +183,9 @@ class NeighbourSampler:
         rows = np.repeat(np.arange(len(nodes), dtype=np.int32), pick.taken)
         if pick.frontier is None:
             edges = spans(pick.starts, pick.taken)
-        else:  # grouped by node, in the order of `nodes`
-            edges = pick.frontier.result().edata[dgl.EID].numpy()
-        if (hidden := self._hidden.get(index)) is not None:
+        else:
+            edges = pick.frontier.result()
+        if (hidden := self._step.hidden.get(index)) is not None:
             # An edge that is left was still drawn with the chance s/n, so its weight stays.
             kept = ~among(edges, hidden)
             rows, edges, degree = rows[kept], edges[kept], self._visible_degree(index, pick)

@@ -11,7 +11,7 @@ from dgl_gahne.config.model import ModelConfig
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inputs.learned import LearnedColumns
-from dgl_gahne.ops.sparse import Renumbering, take_rows
+from dgl_gahne.ops.sparse import compact, take_rows
 from dgl_gahne.sampling.batch import Batch, Inputs, Layout, Operators, SkipInputs
 from dgl_gahne.sampling.first_hop import ExactFirstHop, Features, side_by_side
 from dgl_gahne.sampling.neighbours import Members, NeighbourSampler, members_among
@@ -51,7 +51,6 @@ class Sampler:
         self.learned = LearnedColumns(self.neighbours.graph, plan, self.channels, self.whole)
         starts = dict(enumerate(graph.offsets[:-1].tolist()))
         self._hidden = TypeColumns(graph.schema, starts, self.channels, self.whole)
-        self._renumber = Renumbering(max(graph.num_nodes, self.learned.rows))
 
     @classmethod
     def sampled_graph(cls, graph: PreparedGraph, config: ModelConfig) -> PreparedGraph:
@@ -127,7 +126,7 @@ class Sampler:
         return Batch(inputs, layers[::-1], skip)
 
     def _compact(self, block: Operators) -> np.ndarray:
-        used = self._renumber(block.readers())
+        used = compact(block.readers())
         prepare_gradients(block, len(used))
         return used
 

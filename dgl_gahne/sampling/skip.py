@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inputs.labels import id_hashes
-from dgl_gahne.ops.sparse import as_tensor, take_rows
+from dgl_gahne.ops.sparse import as_tensor, rows_at
+from dgl_gahne.runtime.transfer import Rows
 from dgl_gahne.sampling.batch import SkipInputs
-from dgl_gahne.sampling.first_hop import side_by_side
 
 _JUDGE_EVERY = 8
 
@@ -42,11 +42,11 @@ class SkipTables:
 
     def look_up(self, nodes: Sequence[np.ndarray]) -> SkipInputs:
         """`nodes` are given for each type."""
-        features = [
-            side_by_side([take_rows(table, found).float() for table in tables], len(found))
+        features: list[list[Tensor | Rows]] = [
+            [rows_at(table, found) for table in tables] or [torch.zeros(len(found), 0)]
             for tables, found in zip(self.features, nodes, strict=True)
         ]
         if self.labels is None or self.judges is None:
             return SkipInputs(features)
-        labels, judges = (take_rows(t, nodes[self.labelled]) for t in (self.labels, self.judges))
-        return SkipInputs(features, labels.float(), judges, sum(map(len, nodes[: self.labelled])))
+        labels, judges = (rows_at(t, nodes[self.labelled]) for t in (self.labels, self.judges))
+        return SkipInputs(features, labels, judges, sum(map(len, nodes[: self.labelled])))

@@ -14,7 +14,7 @@ from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import SPLITS, TRAIN, VALID, Labels
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.ops.indices import sample_rows
-from dgl_gahne.ops.linear import glorot
+from dgl_gahne.ops.linear import glorot, project
 from dgl_gahne.storage.export_folder import PREDICTIONS
 from dgl_gahne.storage.vector_files import write_tables
 from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
@@ -44,7 +44,9 @@ class Classifier(nn.Module):
         self.weight, self.bias = nn.Parameter(weight), bias
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        logits = embeddings @ self.weight
+        logits = (
+            project(embeddings, self.weight) if embeddings.dim() == 2 else embeddings @ self.weight
+        )
         return logits + self.bias if isinstance(self.bias, Tensor) else logits
 
 

@@ -1,4 +1,4 @@
-"""Builds the batches of an epoch, ahead of time where a core is spare.
+"""Builds the batches of an epoch, ahead of time on the cores that are spare.
 
 Everything random follows from the seed, the epoch, the step and the rank. So those are all the
 random state that a checkpoint needs.
@@ -6,7 +6,7 @@ random state that a checkpoint needs.
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,14 +17,14 @@ from torch import Tensor
 
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.ops.indices import derived_seed
-from dgl_gahne.runtime.devices import map_tensors, pinned, to_device
-from dgl_gahne.runtime.dgl_import import single_thread
-from dgl_gahne.runtime.ranks import usable_cores
+from dgl_gahne.runtime.dgl_import import stay_on_one_core
+from dgl_gahne.runtime.ranks import World, usable_cores
+from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import Batch
 from dgl_gahne.tasks.base import Targets
 from dgl_gahne.training.defaults import uses_bfloat16
 
-_BATCHES_AHEAD = 3
+_MOST_BUILDERS = 6  # each has a batch in memory
 
 
 @dataclass
@@ -37,17 +37,30 @@ class TrainingBatch:
     total: float
 
 
-def _prefetched(
-    build: Callable[[int], TrainingBatch], steps: range, device: torch.device
+def builder_count(world: World) -> int:
+    """How many threads build a rank's batches. With none, the thread that steps does."""
+    cores = usable_cores() // world.local_size
+    if world.device.type == "cpu":
+        # Without a core of its own, a builder only makes the arithmetic's threads wait.
+        return min(max(cores - torch.get_num_threads(), 0), _MOST_BUILDERS)
+    return min(max(cores - 1, 2), _MOST_BUILDERS)  # two, as one waits for DGL at times
+
+
+def _built_ahead(
+    build: Callable[[int], TrainingBatch], steps: range, world: World
 ) -> Iterator[TrainingBatch]:
-    pool = single_thread()
-    if device.type == "cuda":
-        pool.submit(torch.cuda.set_device, device)
+    def start() -> None:
+        stay_on_one_core()
+        if world.device.type == "cuda":
+            torch.cuda.set_device(world.device)
+
+    builders = builder_count(world)
+    pool = ThreadPoolExecutor(builders, initializer=start)
     waiting: deque[Future[TrainingBatch]] = deque()
     try:
         for step in steps:
             waiting.append(pool.submit(build, step))
-            if len(waiting) > _BATCHES_AHEAD:
+            if len(waiting) > builders + 1:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
@@ -75,11 +88,9 @@ class Loader:
             )
         with sampler.neighbours.hiding(targets.hidden):
             graph = sampler.batch(nodes, self._fanouts, mass)
-        if self.bfloat16:  # here, so that half as much crosses to a GPU
-            graph.inputs.fixed = map_tensors(graph.inputs.fixed, Tensor.bfloat16)
         device = self._task.world.device
         batch = TrainingBatch(graph, seeds, targets.values, targets.total)
-        return to_device(pinned(batch) if device.type == "cuda" else batch, device)
+        return to_device(batch, device)
 
     @cached_property
     def _only_batch(self) -> TrainingBatch:
@@ -97,8 +108,4 @@ class Loader:
             self._sampler.neighbours.seed(seed)
             return self.batch(targets(step))
 
-        # Without a core of its own, a sampling thread only makes the arithmetic's threads wait.
-        spare_core = usable_cores() >= world.local_size * (torch.get_num_threads() + 1)
-        if world.device.type == "cpu" and not spare_core:
-            return map(build, steps)
-        return _prefetched(build, steps, world.device)
+        return _built_ahead(build, steps, world) if builder_count(world) else map(build, steps)

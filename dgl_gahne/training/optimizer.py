@@ -15,7 +15,7 @@ from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.models.base import TABLE
 from dgl_gahne.ops.indices import distinct
 from dgl_gahne.ops.sparse import on_device, take_rows
-from dgl_gahne.runtime.devices import pinned, to_device
+from dgl_gahne.runtime.transfer import to_device
 
 
 @dataclass
@@ -71,9 +71,7 @@ class Optimizer:
         }
 
     def check_out(self, numbers: np.ndarray) -> TouchedRows:
-        values = take_rows(self._table, numbers)
-        if values.device != self._world.device:
-            values = to_device(pinned(values), self._world.device)
+        values = to_device(take_rows(self._table, numbers), self._world.device)
         return TouchedRows(numbers, values.requires_grad_())
 
     @torch.no_grad()

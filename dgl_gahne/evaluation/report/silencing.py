@@ -15,7 +15,7 @@ from dgl_gahne.graph.prepared import NodeVectors
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.models.network import Network
 from dgl_gahne.nn import GahneConv
-from dgl_gahne.runtime.devices import to_device
+from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import Batch, Layout
 from dgl_gahne.tasks.base import Scores
 from dgl_gahne.tasks.classification import Classification

@@ -13,7 +13,7 @@ from dgl_gahne.nn.projection import InputProjection
 from dgl_gahne.ops.indices import starts_of
 from dgl_gahne.ops.linear import glorot, project, project_groups
 from dgl_gahne.ops.sparse import Entries, Sparse, in_float32
-from dgl_gahne.runtime.devices import to_device
+from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import Filter, FirstHop, Inputs, Layout, Operators
 from dgl_gahne.sampling.first_hop import side_by_side
 from dgl_gahne.sampling.neighbours import InEdges
