@@ -292,7 +292,6 @@ def test_generated_ogbn_mag_runs_to_embeddings_and_says_that_it_is_generated(tmp
     assert len(vectors(run / "embeddings")) == 4
 
 
-@pytest.mark.skipif(torch.__version__ < "2.6", reason="it is refused for the .pt files")
 @pytest.mark.slow
 def test_generated_mag240m_trains_from_float16_features(tmp_path):
     write_generated("mag240m", tmp_path, 0.0001)

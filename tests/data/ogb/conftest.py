@@ -1,7 +1,6 @@
 import shutil
 
 import pytest
-import torch
 
 from dgl_gahne.config.sources import OgbData
 from dgl_gahne.data import downloads, ogb
@@ -32,8 +31,6 @@ def copy_of(originals, tmp_path):
     """Gives the folder of a generated data set that the test may change."""
 
     def copy_of(name):
-        if name != "ogbn-mag" and torch.__version__ < "2.6":
-            pytest.skip("this torch is refused for the data set's .pt files")
         return shutil.copytree(originals[name], tmp_path / "root" / originals[name].name)
 
     return copy_of

@@ -90,17 +90,7 @@ def test_numpy_arrays_in_torchs_old_format_are_read(copy_of, read, numpy_module,
     }
     torch.save(saved, path, _use_new_zipfile_serialization=False)
     path.write_bytes(re.sub(rb"numpy\._?core", numpy_module, path.read_bytes()))
-    try:
-        np.testing.assert_equal(vars(read(NAME, folder).held_out["test"]), vars(expected))
-    except GahneError as error:
-        assert torch.__version__ >= "2.14" and "from before 1.6" in str(error)
-
-
-@pytest.mark.parametrize("name", [NAME, "mag240m"])
-def test_a_torch_whose_safe_mode_can_run_code_is_refused(originals, read, monkeypatch, name):
-    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.5.1"))
-    with pytest.raises(GahneError, match=r"needs torch 2\.6"):
-        read(name, originals[name])
+    np.testing.assert_equal(vars(read(NAME, folder).held_out["test"]), vars(expected))
 
 
 def test_relations_are_numbered_by_their_own_files_and_one_way_edges_stay(copy_of, read):
@@ -139,7 +129,7 @@ def test_two_relations_with_one_number(copy_of, read):
         ("tail_neg", lambda nodes: nodes + 1, "protein ids from 0 to 99, found 100"),
         ("head_neg", lambda nodes: nodes[1:], "a row an edge"),
         ("tail", lambda nodes: nodes / 2, "only integers"),
-        ("head_type", lambda names: os.getcwd, "only integers"),  # no function is ever loaded
+        ("head", lambda nodes: os.getcwd, "only integers"),  # no function is ever loaded
     ],
 )
 def test_bad_held_out_edges(copy_of, read, key, change, message):
