@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -11,6 +12,31 @@ from dgl_gahne.errors import GahneError, StoppedError
 _SIGTERM_STATUS, _SIGINT_STATUS = 143, 130
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
 _OUT_OF_SPACE = tuple(os.strerror(n).lower() for n in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+_LOST_CONTACT = "it failed, was killed, or took longer than train.timeout_seconds"
+
+# The first row whose pattern is in NCCL's text gives the fix.
+_NCCL_FIXES = {
+    r"/dev/shm|shared memory": (
+        "NCCL needs more shared memory. Start the container with --shm-size=1g or more, or set "
+        "NCCL_SHM_DISABLE=1."
+    ),
+    r"out of memory": "Free the GPU's memory, or lower sampling.batch_size or model.hidden.",
+    r"duplicate gpu": "Give each rank its own GPU: check CUDA_VISIBLE_DEVICES.",
+    r"driver version": "Install a build of torch that fits the driver's CUDA version.",
+    r"ibv_": "Raise the limit of locked memory (--ulimit memlock=-1), or set NCCL_IB_DISABLE=1.",
+    r"connection (closed|reset)": f"Another rank has gone: {_LOST_CONTACT}.",
+    r"interface|connect": "Set NCCL_SOCKET_IFNAME to the interface that joins the hosts.",
+    r"": "Start again with NCCL_DEBUG=INFO to see more.",
+}
+
+
+def _explain_nccl(text: str) -> str:
+    """torch puts its own source line first, then a general remark, and NCCL's cause last."""
+    general, _, last_error = text.partition("Last error:")
+    cause = last_error.strip() or general.strip().splitlines()[-1]
+    cause = " ".join(cause.partition("Exception raised from")[0].split())
+    fix = next(fix for sign, fix in _NCCL_FIXES.items() if re.search(sign, cause.lower()))
+    return f"NCCL failed ({cause}). {fix} The same command resumes."
 
 
 def explain(error: BaseException) -> str | None:
@@ -21,6 +47,8 @@ def explain(error: BaseException) -> str | None:
         return text
     if isinstance(error, KeyboardInterrupt):
         return "Interrupted."
+    if isinstance(error, RuntimeError) and "nccl error" in folded:
+        return _explain_nccl(text)
     if isinstance(error, MemoryError) or any(sign in folded for sign in _OUT_OF_MEMORY):
         return (
             f"Out of memory ({first_line or 'no detail'}). Lower sampling.batch_size, "
@@ -37,8 +65,8 @@ def explain(error: BaseException) -> str | None:
     from_torch_distributed = type(error).__name__.startswith("Dist") or "gloo" in folded
     if isinstance(error, RuntimeError) and from_torch_distributed:
         return (
-            "Lost contact with another rank: it failed, was killed, or took longer than "
-            f"train.timeout_seconds. The same command resumes. ({first_line[:200]})"
+            f"Lost contact with another rank: {_LOST_CONTACT}. The same command resumes. "
+            f"({first_line[:200]})"
         )
     return None
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from importlib import import_module
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from dgl_gahne.errors import GahneError
+from dgl_gahne.runtime import network
 
 T = TypeVar("T")
 
@@ -199,6 +201,23 @@ def _agree_on_job(store: dist.Store, rank: int, size: int) -> str:
     return name
 
 
+@contextmanager
+def _connecting(to: str, advice: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise GahneError(f"Could not connect to {to} ({cause}). {advice}") from error
+
+
+def _choose_interface(store: dist.Store, rank: int, size: int) -> None:
+    """The first host may know itself only as loopback, so it goes by the others' addresses."""
+    first_host = os.environ["MASTER_ADDR"]
+    store.set(f"address/{rank}", network.address_towards(first_host))
+    others = (store.get(f"address/{other}").decode() for other in range(size))
+    network.choose_interface(chain([first_host], others))
+
+
 def _leave(world: World) -> None:
     # The handle outlives the group, so no gloo thread frees this tensor. That takes the GIL,
     # which torch 2.4 holds while it waits for those threads to end.
@@ -230,7 +249,11 @@ def join(
             return
         # DDP imports this on first use, and its default arguments would keep the group for ever.
         import_module("torch.distributed.nn")
-        store = _connect_to_store(size)
+        with _connecting(
+            f"the first host, {os.environ.get('MASTER_ADDR')}",
+            "Give each torchrun a --local-addr at which the other hosts reach it.",
+        ):
+            store = _connect_to_store(size)
         job = _agree_on_job(store, rank, size)
         store.set(f"{job}/device/{rank}", chosen.type)
         if (first := store.get(f"{job}/device/0").decode()) != chosen.type:
@@ -238,15 +261,23 @@ def join(
                 f"Rank 0 trains on {first} and rank {rank} on {chosen.type}. Check that every host "
                 "sees its GPUs, or set train.device=cpu."
             )
-        dist.init_process_group(
-            "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo",
-            store=dist.PrefixStore(job, store),
-            rank=rank,
-            world_size=size,
-            timeout=timedelta(seconds=timeout_seconds),
-        )
+        store = dist.PrefixStore(job, store)
         world = World(rank, size, local_rank, local_size, chosen, job)
-        world.patient_group = dist.new_group(backend="gloo", timeout=timedelta(days=7))
+        if world.spans_hosts:
+            _choose_interface(store, rank, size)
+        with _connecting(
+            "the other ranks",
+            f"Set {network.INTERFACE_VARIABLE} on each host to the interface that joins the hosts, "
+            "and let its ports through any firewall.",
+        ):
+            dist.init_process_group(
+                "cpu:gloo,cuda:nccl" if chosen.type == "cuda" else "gloo",
+                store=store,
+                rank=rank,
+                world_size=size,
+                timeout=timedelta(seconds=timeout_seconds),
+            )
+            world.patient_group = dist.new_group(backend="gloo", timeout=timedelta(days=7))
         try:
             yield world
             world.ends_together = True
