@@ -30,7 +30,7 @@ train: {epochs: 4, threads: 1, checkpoint_seconds: 0.1}
 """
 # A phase has begun once a file matches, and a kill follows within so many seconds.
 PHASES = {
-    "preparation": ("cache/prepared/*/scratch", 0.1),
+    "preparation": ("cache/prepared/*/.scratch.*", 0.1),
     "steps": ("run/config.yaml", 0.5),
     "a save": ("run/checkpoints/.*partial", 0.005),
     "the export": ("run/model.safetensors", 0.2),

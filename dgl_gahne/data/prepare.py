@@ -58,14 +58,8 @@ def open_or_build(
     graph = _open_if_whole(folder, fingerprint)
     if graph is None:
         say(f"Preparing the graph (once) in {folder}", every_rank=True)
-        scratch = home / "scratch"
-        files.remove(scratch)
-        scratch.mkdir()
-        try:
-            with files.atomic(folder) as partial:
-                write_store(partial, read(scratch), directed)
-        finally:
-            files.remove(scratch)
+        with files.atomic(folder) as partial, files.workspace(home / "scratch") as scratch:
+            write_store(partial, read(scratch), directed)
         graph = open_store(folder, fingerprint)
     kept = {folder, home / f"v{STORE_VERSION}-{keep}"}
     # What earlier contents of the same files left, unless a job is still using it.

@@ -61,16 +61,17 @@ def write_export(
         "data_fingerprint": graph.fingerprint,
         "generated": graph.generated,
     }
-    staging = files.partial_name(folder)
     with ExitStack() as stack:
+        staging = folder
         if host_writes and world.local_rank == 0:
             check_replaceable(folder, other_files)
-            stack.enter_context(files.atomic(folder)).mkdir()
-        world.wait()
+            staging = stack.enter_context(files.atomic(folder))
+            staging.mkdir()
+        staging = world.gather(staging)[world.leader]
         for name in list(jobs)[world.local_rank :: world.local_size] if host_writes else ():
             jobs[name](staging / name)
         world.wait()
         if host_writes and world.local_rank == 0:
             hashes = {name: files.hash_file(staging / name) for name in other_files}
             files.write_json(staging / MANIFEST, manifest | {"other_files": hashes})
-    world.wait()
+    world.wait()  # syncing the files may outlast the time-out of the next collective

@@ -22,14 +22,16 @@ def say(message: str, every_rank: bool = False) -> None:
 class Progress:
     """A bar on a terminal. Elsewhere, such as in a log file, a plain line now and then."""
 
-    def __init__(self, label: str, total: int, done: int = 0) -> None:
-        self._label, self._total = label, total
+    def __init__(
+        self, label: str, total: int | None, done: int = 0, every_rank: bool = False
+    ) -> None:
+        self._label, self._total, self._shown = label, total, every_rank or _is_first_rank()
         self._done = self._done_at_start = done
         self._started = self._last_line = time.monotonic()
         self._bar: Any = None
 
     def __enter__(self) -> "Progress":
-        if _is_first_rank() and sys.stdout.isatty():
+        if self._shown and sys.stdout.isatty():
             from rich import progress
 
             self._bar = progress.Progress(
@@ -51,6 +53,8 @@ class Progress:
             self._bar.stop()
 
     def time_left(self) -> str:
+        if self._total is None:
+            return "of an unknown total"
         rate = (time.monotonic() - self._started) / max(self._done - self._done_at_start, 1)
         return f"at most {timedelta(seconds=round(rate * (self._total - self._done)))} left"
 
@@ -59,8 +63,9 @@ class Progress:
         if self._bar is not None:
             self._bar.update(self._task, completed=self._done, left=self.time_left())
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
-            self.say(f"{self._label}: {self._done:,} of {self._total:,}")
+            total = "" if self._total is None else f" of {self._total:,}"
+            self.say(f"{self._label}: {self._done:,}{total}")
 
     def say(self, message: str) -> None:
         self._last_line = time.monotonic()
-        say(message if self._bar is not None else f"{message}  ({self.time_left()})")
+        say(message if self._bar is not None else f"{message}  ({self.time_left()})", self._shown)

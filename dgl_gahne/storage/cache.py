@@ -3,7 +3,10 @@
 import errno
 import fcntl
 import os
+import secrets
 import shutil
+import socket
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -11,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.runtime.console import say
-from dgl_gahne.storage.files import atomic, create_array, map_array, remove
+from dgl_gahne.storage.files import atomic, create_array, map_array, tidy
+from dgl_gahne.storage.turns import flock, in_turn
 
 Create = Callable[[tuple[int, ...], Any], np.ndarray]  # from a shape and a type
+_SECONDS_A_MARK_HOLDS = 7 * 24 * 3600  # a killed job leaves its mark behind
 
 
 def is_writable(folder: Path) -> bool:
@@ -30,7 +34,7 @@ def locked(lock: Path) -> Iterator[None]:
     folder = lock.parent
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(lock) if is_writable(folder) else nullcontext():
+        with in_turn(lock) if is_writable(folder) else nullcontext():
             yield
     except OSError as error:
         if is_writable(folder) or error.errno not in (errno.EROFS, errno.EACCES, errno.EPERM):
@@ -54,21 +58,36 @@ def array(path: Path, title: str, fill: Callable[[Create], object]) -> np.ndarra
 
 
 def hold(folder: Path, owner: object) -> None:
-    """Keep `remove_unless_held` off a folder for as long as `owner` lives."""
+    """Keep `remove_unless_held` off a folder for as long as `owner` lives.
+
+    A lock tells this host. A mark tells the hosts that the lock may not reach.
+    """
     if is_writable(folder):
         descriptor = os.open(folder / "held", os.O_RDWR | os.O_CREAT, 0o666)
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
         weakref.finalize(owner, os.close, descriptor)
+        host = socket.gethostname() if flock(descriptor, fcntl.LOCK_SH) else ""
+        mark = folder / f"held-{secrets.token_hex(4)}@{host}"
+        mark.touch()
+        weakref.finalize(owner, tidy, mark)
+
+
+def _marked_elsewhere(folder: Path) -> bool:
+    for mark in folder.glob("held-*@*"):
+        with suppress(FileNotFoundError):  # its job has just ended
+            recent = time.time() - mark.stat().st_mtime < _SECONDS_A_MARK_HOLDS
+            if recent and mark.name.partition("@")[2] != socket.gethostname():
+                return True
+    return False
 
 
 def remove_unless_held(folder: Path) -> None:
-    with (folder / "held").open("a") as marker:
-        try:
-            fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return
-    # Renamed first, so that a kill cannot leave half a folder under the good name.
-    remove(folder.rename(folder.with_name(f".{folder.name}.removed")))
+    with suppress(OSError):  # it is held, or is another user's
+        with (folder / "held").open("a") as marker:
+            flock(marker.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not _marked_elsewhere(folder):
+            # Hidden first, so that a kill cannot leave half a folder under the good name.
+            hidden = folder.name if folder.name.startswith(".") else f".{folder.name}.removed"
+            tidy(folder.rename(folder.with_name(hidden)))
 
 
 def require_space(

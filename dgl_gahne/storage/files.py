@@ -4,10 +4,12 @@ import hashlib
 import json
 import mmap
 import os
+import re
+import secrets
 import shutil
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from numpy.typing import DTypeLike
 
 from dgl_gahne.errors import DamagedFileError, GahneError
 
+_CLAIM = ".claim"
 _MAPPED: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
 
@@ -35,34 +38,60 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def partial_name(path: Path) -> Path:
-    """Where `atomic` builds `path`."""
-    return path.with_name(f".{path.name}.partial")
+def tidy(path: Path) -> None:
+    """Delete what can be deleted of a leftover. NFS keeps a file for as long as it is mapped."""
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()
+
+
+@contextmanager
+def workspace(path: Path) -> Iterator[Path]:
+    """A new, hidden folder beside `path`, which replaces those that killed attempts left.
+
+    Callers that may race hold a lock. If one was only suspended and has lost its lock, it fails
+    here, and none of its files mix with those of its successor.
+    """
+    folder = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    folder.mkdir(parents=True)
+    earlier = re.compile(rf"\.{re.escape(path.name)}(\.[0-9a-f]{{8}})?\.partial")
+    try:
+        (folder / _CLAIM).touch()
+        for left in list(path.parent.iterdir()):
+            if left != folder and earlier.fullmatch(left.name):
+                with suppress(OSError):  # moved first, so that its owner loses all of it at once
+                    tidy(left.rename(folder / left.name))
+        yield folder
+        _require_claim(folder)
+    finally:
+        tidy(folder)
+
+
+def _require_claim(folder: Path) -> None:
+    if not (folder / _CLAIM).exists():
+        raise GahneError(f"Another process took over the work in {folder.parent}. Start again.")
+
+
+def publish(partial: Path, path: Path) -> None:
+    """Give a finished file or folder its name, for good."""
+    replaced = path.with_name(f".{path.name}.replaced")
+    for entry in [*partial.rglob("*"), partial] if partial.is_dir() else [partial]:
+        _sync(entry)
+    if path.is_dir() and partial.is_dir():  # a rename cannot replace a folder with content
+        remove(replaced)
+        path.rename(replaced)
+    partial.replace(path)
+    _sync(path.parent)
+    tidy(replaced)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder; sync it and rename it to `path` on success.
-
-    The temporary name is fixed, so the next attempt clears what a killed one left. Callers that
-    may race hold a lock.
-    """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_name(path)
-    replaced = path.with_name(f".{path.name}.replaced")
-    remove(partial)
-    try:
-        yield partial
-        for entry in [*partial.rglob("*"), partial] if partial.is_dir() else [partial]:
-            _sync(entry)
-        if path.is_dir() and partial.is_dir():  # a rename cannot replace a folder with content
-            remove(replaced)
-            path.rename(replaced)
-        partial.replace(path)
-        _sync(path.parent)
-        remove(replaced)
-    finally:
-        remove(partial)
+    """Yield a temporary name for a file or folder; sync it and rename it to `path` on success."""
+    with workspace(path) as folder:
+        yield folder / "partial"
+        _require_claim(folder)
+        publish(folder / "partial", path)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.runtime.ranks import World
+from dgl_gahne.storage.turns import flock
 
 _SECONDS_FOR_A_KILLED_JOB_TO_GO = 3
 
@@ -21,7 +22,7 @@ def _try_lock(descriptor: int, job: str) -> bool | None:
         if os.pread(descriptor, len(job), 0) == job.encode():
             return False
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             time.sleep(0.05)
         else:

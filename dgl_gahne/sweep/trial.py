@@ -6,8 +6,6 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import StoppedError
 from dgl_gahne.graph.prepared import PreparedGraph
@@ -16,6 +14,7 @@ from dgl_gahne.jobs.train import train
 from dgl_gahne.runtime import failures
 from dgl_gahne.storage import files
 from dgl_gahne.storage.run_folder import Identity, RunFolder
+from dgl_gahne.storage.turns import in_turn
 from dgl_gahne.tasks.score_names import CLUSTERING_SCORES, KNN_SCORES
 from dgl_gahne.training.defaults import resolve
 
@@ -84,7 +83,7 @@ class Trial:
         """Do what is left to do. Returns the cause of a failure."""
         self.run.path.mkdir(parents=True, exist_ok=True)
         try:
-            with FileLock(self.run.path / ".sweep-lock"):  # another sweep may be at this run
+            with in_turn(self.run.path / ".sweep-lock"):  # another sweep may be at this run
                 self._complete()
         except StoppedError:
             raise

@@ -10,7 +10,7 @@ from torch import Tensor
 from dgl_gahne.errors import DamagedFileError
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.storage import migrations, tensor_file
+from dgl_gahne.storage import files, migrations, tensor_file
 from dgl_gahne.storage.run_folder import CHECKPOINT_NAMES
 
 CHECKPOINT_FORMAT = 2
@@ -22,7 +22,7 @@ class TrainingState:
     """How far training has come: all of a checkpoint that is not a tensor."""
 
     epoch: int = 0  # finished epochs
-    step: int = 0  # finished steps of the next one
+    step: int = 0  # finished steps of the next one; if all, its validation is still to do
     loss_sum: float = 0.0  # of those steps' mean losses
     seconds: float = 0.0  # spent on those steps
     best_epoch: int = 0  # counted from 1; 0 before any validation
@@ -48,7 +48,7 @@ class Checkpoints:
             # Only now that the new one is safely on disk. The hidden files are what a kill left.
             left = [*self._folder.glob(".epoch-*.partial"), *self._folder.glob(".tmp??????")]
             for path in [*self._oldest_first()[:-_KEPT], *left]:
-                path.unlink()
+                files.tidy(path)
         self._world.wait()
 
     def _newest_whole(self) -> tuple[dict[str, Tensor], TrainingState]:

@@ -180,4 +180,4 @@ def prepare_frames(
         except GahneError as error:
             raise GahneError(in_users_words(str(error))) from error
         finally:
-            files.remove(home / "frames")
+            files.tidy(home / "frames")

@@ -63,10 +63,9 @@ def write_generated(name: str, root: Path, scale: float, seed: int = 0) -> Path:
 
 
 def _fill(folder: Path, dataset: Dataset, scale: float, seed: int) -> None:
-    scratch = folder / "scratch"
-    scratch.mkdir(parents=True)
-    dataset.write(dataset.stand_in.generate(scale, scratch, seed), folder)
-    files.remove(scratch)
+    folder.mkdir()
+    with files.workspace(folder.with_name("scratch")) as scratch:
+        dataset.write(dataset.stand_in.generate(scale, scratch, seed), folder)
     files.write_text(
         folder / dataset.release_file, f"Generated data, not the real {dataset.name}.\n"
     )

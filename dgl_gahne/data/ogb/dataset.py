@@ -1,6 +1,7 @@
 """What the OGB data sets have in common."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -8,10 +9,10 @@ from types import ModuleType
 from typing import Protocol
 
 import numpy as np
-from filelock import BaseFileLock, FileLock
 
 from dgl_gahne.data.synthetic import Shape, generate
 from dgl_gahne.graph.data import TEST, VALID, GraphData
+from dgl_gahne.storage.turns import in_turn
 
 GENERATED_MARKER = "GENERATED.json"
 
@@ -56,10 +57,10 @@ class Dataset:
     write: Callable[[GraphData, Path], None]  # (generated graph, folder)
     listed_inputs: Callable[[Path], list[str]] = lambda folder: []  # more, which `inputs` name
 
-    def lock(self, root: Path) -> BaseFileLock:
+    def lock(self, root: Path) -> AbstractContextManager[None]:
         """Held while the folder is being downloaded or generated."""
         root.mkdir(parents=True, exist_ok=True)
-        return FileLock(root / f".{self.folder}.lock")
+        return in_turn(root / f".{self.folder}.lock")
 
 
 def is_occupied(path: Path) -> bool:

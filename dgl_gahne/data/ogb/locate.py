@@ -44,7 +44,8 @@ def _download(dataset: Dataset, root: Path) -> Path:
     supplied = archive.is_file()
     if not supplied:
         advice = f"set data.root to a larger disk, or to a folder that holds {dataset.folder}"
-        cache.require_space(root, dataset.download_bytes, f"downloading {dataset.name}", advice)
+        needed = dataset.download_bytes - downloads.bytes_fetched(archive)
+        cache.require_space(root, needed, f"downloading {dataset.name}", advice)
         downloads.fetch(dataset.url(), None, archive)
     unpacked = root / f".{dataset.folder}.unpacked"
     try:
@@ -56,7 +57,7 @@ def _download(dataset: Dataset, root: Path) -> Path:
             )
         (unpacked / dataset.zip_folder).rename(folder)
     finally:
-        files.remove(unpacked)
+        files.tidy(unpacked)
     if not supplied:
         archive.unlink()
     return folder

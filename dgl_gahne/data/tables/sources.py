@@ -12,7 +12,7 @@ from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import Download, Feature, IdFile, LabelTable, TableFile, TablesData
 from dgl_gahne.data.downloads import fetch, unzip
 from dgl_gahne.errors import GahneError, suggest
-from dgl_gahne.storage.cache import cache_folder
+from dgl_gahne.storage.cache import cache_folder, locked
 
 
 class MissingFileError(GahneError):
@@ -98,14 +98,16 @@ def _download(downloads: list[Download], cache: Path) -> list[Path]:
     for download in downloads:
         path = folder / Path(urlsplit(download.url).path).name
         try:
-            fetch(download.url, download.sha256, path)
+            with locked(folder / ".lock"):  # other configs may name the same files
+                fetch(download.url, download.sha256, path)
         except GahneError as error:
             raise GahneError(
                 f"{error}\nOr set `data.root` to a folder that holds the data set's files."
             ) from error
         if path.suffix.lower() == ".zip":
             unpacked = path.with_suffix(".unpacked")
-            if not unpacked.is_dir():
-                unzip(path, unpacked)
+            with locked(folder / ".lock"):
+                if not unpacked.is_dir():
+                    unzip(path, unpacked)
             roots.append(unpacked / download.folder)
     return roots

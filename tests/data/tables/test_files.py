@@ -157,7 +157,7 @@ def test_an_array_is_a_table_without_a_header(project):
 def test_reading_imports_no_torch_and_listing_files_no_parser():
     code = (
         "import sys, dgl_gahne.data.tables\n"
-        "assert not {'pandas', 'scipy', 'pooch', 'pyarrow.csv'} & set(sys.modules)\n"
+        "assert not {'pandas', 'scipy', 'requests', 'pyarrow.csv'} & set(sys.modules)\n"
         "import dgl_gahne.data.tables.assemble\n"
         "assert 'torch' not in sys.modules"
     )
