@@ -13,6 +13,8 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
+# torchrun would otherwise kill its workers 30 s after SIGTERM, even in the middle of a save.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=${TORCH_ELASTIC_SHUTDOWN_TIMEOUT:-110}
 first_host=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" torchrun \
     --nnodes "$SLURM_JOB_NUM_NODES" \

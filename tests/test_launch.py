@@ -56,7 +56,8 @@ def test_dgl_imports_in_silence_and_writes_nothing_at_home(tmp_path):
 
 def test_the_slurm_script_starts_a_job(tmp_path, monkeypatch):
     """Slurm's two commands are stand-ins; torchrun is real."""
-    for name, body in {"scontrol": "echo 127.0.0.1", "srun": 'shift; exec "$@"'}.items():
+    srun = 'echo "grace $TORCH_ELASTIC_SHUTDOWN_TIMEOUT"; shift; exec "$@"'
+    for name, body in {"scontrol": "echo 127.0.0.1", "srun": srun}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.chdir(ROOT)
@@ -70,5 +71,5 @@ def test_the_slurm_script_starts_a_job(tmp_path, monkeypatch):
         SLURM_CPUS_PER_TASK="1",
         SLURM_JOB_ID=str(free_port()),
     )
-    finish(job)
+    assert "grace 110" in finish(job)
     assert len(metrics(tmp_path / "a run")["epoch_seconds"]) == 3

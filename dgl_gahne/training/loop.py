@@ -22,6 +22,7 @@ from dgl_gahne.training.checkpoint import Checkpoints, TrainingState
 _STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for a GPU
 _CHEAP_SAVE_SECONDS = 0.05
 _WORK_PER_SAVE, _MOST_UNSAVED_SECONDS = 20, 5
+_LONG_VALIDATION_SECONDS = 5  # torchrun kills its workers 30 s after SIGTERM
 
 # (epoch, step) -> this rank's share of the step's mean loss, or None if there is none to tell.
 Step = Callable[[int, int], Tensor | float | None]
@@ -44,13 +45,14 @@ class Loop:
         self._on_epoch, self.state = on_epoch, TrainingState()
         self._loss_sum = torch.zeros((), dtype=torch.float64, device=world.device)
         self._saved_at, self._save_seconds = time.monotonic(), 0.0
+        self._validation_seconds = math.inf  # long, until one has been timed
 
     def run(
         self,
         tensors: dict[str, Tensor],
         steps: int,
         step: Step,
-        validate: Callable[[TrainingState], str] = lambda state: "",
+        validate: Callable[[TrainingState], str] | None = None,
     ) -> None:
         """Train to the end.
 
@@ -63,21 +65,25 @@ class Loop:
         self._checkpoints = Checkpoints(self._folder, tensors, self._world, self._writes)
         say("Training")
         state = self.state = self._checkpoints.restore()
+        self._saved_position = state.epoch, state.step
         if done := state.epoch * steps + state.step:
             say(f"Resuming after {state.epoch} epoch(s) and {state.step} step(s)")
         bar = Progress("training steps", epochs * steps, done)
         with stop_requests() as stop, keeping_freed_memory(), bar as progress:
             while not self._finished():
                 has_loss = self._train_epoch(steps, step, stop, progress)
+                saved = validate is not None and self._save_before_validation(stop)
                 loss, state.epoch = state.loss_sum / steps if has_loss else None, state.epoch + 1
                 record = {"epoch": state.epoch, "seconds": state.seconds, "train_loss": loss}
                 line = f"epoch {state.epoch}/{epochs}  {state.seconds:.2f} s"
                 line += "" if loss is None else f"  loss {loss:.4f}"
                 state.history.append(record | {"valid": {}})
                 state.step, state.loss_sum, state.seconds = 0, 0.0, 0.0
-                line += validate(state)
+                started = time.monotonic()
+                line += validate(state) if validate else ""
+                self._validation_seconds = time.monotonic() - started
                 self._require_finite(state.history[-1]["valid"].get("loss", 0), state.epoch)
-                stopping = self._save_after_epoch(stop)
+                stopping = self._save_after_epoch(stop, always=saved)
                 progress.say(line)
                 for function in self._on_epoch:
                     function(copy.deepcopy(state.history[-1]))
@@ -125,14 +131,25 @@ class Loop:
                 "or scale down very large features. Checkpoints are intact."
             )
 
-    def _save_after_epoch(self, stop: Event) -> bool:
+    def _save_before_validation(self, stop: Event) -> bool:
+        """Keep the trained epoch if a kill could come before it is validated. Returns if it did."""
+        is_long = self._validation_seconds > _LONG_VALIDATION_SECONDS
+        stopping, is_long = self._world.start_vote(stop.is_set(), is_long)()
+        if (stopping or is_long) and self._saved_position != (self.state.epoch, self.state.step):
+            self._save()
+        if is_long and self._validation_seconds < math.inf:
+            # Asked again, since the request may have come during the save.
+            self._stop_if(*self._world.start_vote(stop.is_set())())
+        return stopping or is_long
+
+    def _save_after_epoch(self, stop: Event, always: bool) -> bool:
         """Save, unless that would take most of the time. Returns whether to stop."""
         unsaved, cost = time.monotonic() - self._saved_at, self._save_seconds
         due = cost < _CHEAP_SAVE_SECONDS or unsaved > min(
             _WORK_PER_SAVE * cost, _MOST_UNSAVED_SECONDS
         )
         stopping, saving = self._world.start_vote(stop.is_set(), due)()
-        if stopping or saving or self._finished():
+        if stopping or saving or always or self._finished():
             self._save()
         return stopping
 
@@ -143,7 +160,7 @@ class Loop:
         ):  # never a ruined model
             self._require_finite(float(tensor.sum()), state.epoch + (state.step > 0))
         self._checkpoints.save(state)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_position = time.monotonic(), (state.epoch, state.step)
         self._save_seconds = self._saved_at - started
 
     def _stop_if(self, stopping: bool) -> None:

@@ -185,6 +185,16 @@ def test_ranks_wait_for_a_preparation_longer_than_the_time_out(tmp_path):
     assert len(metrics(tmp_path / "run")["epoch_seconds"]) == 3
 
 
+def test_ranks_wait_for_an_export_whose_sync_outlasts_the_time_out(project, tmp_path):
+    settings = [
+        "task=link",
+        "train.epochs=1",
+        "train.timeout_seconds=2",
+    ]  # ranks score links together
+    run_ranks(2, [training(project, tmp_path / "run", *settings)], "slow-export-sync")
+    assert metrics(tmp_path / "run")["test"]["mrr"] > 0
+
+
 def test_64_megabytes_of_shared_memory_are_enough(tmp_path):
     mount = "mount -t tmpfs -o size=64m tmpfs /dev/shm"
     isolated = ["unshare", "--mount", "--map-root-user", "sh", "-c", f'{mount} && exec "$@"', "sh"]

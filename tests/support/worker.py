@@ -16,6 +16,7 @@ from dgl_gahne.cli import main
 from dgl_gahne.data import tables
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.runtime import memory, ranks
+from dgl_gahne.storage import files
 from dgl_gahne.tasks.classification import Classification
 from dgl_gahne.training.trainer import Step, Trainer
 
@@ -90,12 +91,26 @@ def slow_first_rank():
         os.environ["GAHNE_CACHE"] = str(FOLDER / "other-cache")
 
 
+def slow_export_sync():
+    before(files, "publish", lambda _, path: time.sleep(3 * (path.name == "embeddings")))
+
+
+def endless_validation():
+    def hang(*_):
+        (FOLDER / "validating").touch()
+        time.sleep(100)
+
+    before(Trainer, "_validate", hang)
+
+
 models = {}
 {
     "none": lambda: None,
     "spy": spy,
     "one-gpu": one_gpu,
     "slow-first-rank": slow_first_rank,
+    "slow-export-sync": slow_export_sync,
+    "endless-validation": endless_validation,
     "raise": lambda: at_step(12, fail),
     "outgrow-memory": lambda: at_step(12, outgrow_memory),
     "kill": lambda: at_step(12, lambda: os.kill(os.getpid(), signal.SIGKILL)),

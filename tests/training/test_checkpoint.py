@@ -13,14 +13,17 @@ from dgl_gahne.cli import main
 from dgl_gahne.inference import formats
 from dgl_gahne.runtime import memory
 from dgl_gahne.storage import tensor_file
-from dgl_gahne.training.trainer import Step
+from dgl_gahne.training import loop
+from dgl_gahne.training.trainer import Step, Trainer
 from tests.support.jobs import (
     assert_identical_runs,
     finish,
     last_state,
     start,
+    torchrun_command,
     train_arguments,
     train_here,
+    wait_for,
     worker_arguments,
     write_project,
 )
@@ -74,6 +77,38 @@ def test_a_signal_saves_within_the_epoch(project, unbroken, tmp_path, capsys, nu
     assert "with a checkpoint saved" in capsys.readouterr().err
     assert_identical_runs(train_here(project, tmp_path, *NOISY), unbroken)
     assert f"Resuming after {(step + 1) // 5} epoch(s)" in capsys.readouterr().out
+
+
+def test_torchrun_kills_a_long_validation_and_the_epoch_is_kept(
+    project, unbroken, tmp_path, capsys
+):
+    job = ["train", *train_arguments(project, tmp_path / "run", *NOISY)]
+    command = torchrun_command(1, *worker_arguments([job], "endless-validation", tmp_path))
+    launcher = start(*command, TORCH_ELASTIC_SHUTDOWN_TIMEOUT="0")
+    wait_for((tmp_path / "validating").exists, launcher)
+    launcher.terminate()
+    finish(launcher, succeeds=False)
+    assert launcher.returncode == 1
+    assert_identical_runs(train_here(project, tmp_path / "run", *NOISY), unbroken)
+    assert "Resuming after 0 epoch(s) and 5 step(s)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("is_long", "signalled"), [(True, False), (False, True), (True, True)])
+def test_an_epoch_is_saved_before_a_validation_that_a_kill_may_end(
+    project, unbroken, tmp_path, capsys, is_long, signalled
+):
+    with pytest.MonkeyPatch.context() as patch:
+
+        def in_the_last_step_of_epoch_three(_):
+            patch.setattr(Trainer, "_rank", lambda *_: 1 / 0)  # in place of the kill
+            if signalled:
+                os.kill(os.getpid(), signal.SIGTERM)
+
+        patch.setattr(loop, "_LONG_VALIDATION_SECONDS", 0 if is_long else 1e9)
+        status = struck(project, tmp_path, 14, in_the_last_step_of_epoch_three)
+    assert status == (143 if is_long and signalled else 1)
+    assert_identical_runs(train_here(project, tmp_path, *NOISY), unbroken)
+    assert "Resuming after 2 epoch(s) and 5 step(s)" in capsys.readouterr().out
 
 
 def test_the_timer_saves_within_the_epoch(project, unbroken, tmp_path, capsys):
