@@ -11,9 +11,10 @@ from typing import Any
 import torch
 
 from benchmarks.peers.aggregators import AGGREGATORS
-from benchmarks.peers.epochs import add_options
+from benchmarks.peers.epochs import Trainer, add_options
 from benchmarks.peers.gahne import build_gahne
 from benchmarks.peers.graph import load_graph, save_graph, saved_graph
+from benchmarks.peers.precomputed import PrecomputedTrainer, add_precomputed_options
 from benchmarks.peers.rgcn import build_rgcn
 from benchmarks.peers.training import DglTrainer
 from dgl_gahne import dgl
@@ -23,11 +24,12 @@ from dgl_gahne.errors import GahneError
 def parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
     add = parser.add_argument
-    add("name", choices=["rgcn", "rgcn-learned", "gahne"])
+    add("name", choices=["rgcn", "rgcn-learned", "gahne", "precomputed"])
     add("--root", type=Path, required=True, help="the folder that holds ogbn_mag")
     add("--graph", type=Path, help="read this file, not the raw ones; written if it is missing")
     add("--aggregator", choices=list(AGGREGATORS), default="gated", help="for gahne")
     add_options(parser)
+    add_precomputed_options(parser)
     return parser.parse_args(argv)
 
 
@@ -38,11 +40,14 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
     is_saved = options.graph is not None and options.graph.exists()
     graph = saved_graph(options.graph) if is_saved else load_graph(options.root.absolute())
     classes = int(graph.nodes["paper"].data["label"].max()) + 1
-    if options.name == "gahne":
-        model = build_gahne(graph, classes, options.aggregator)
+    if options.name == "precomputed":
+        trainer: Trainer = PrecomputedTrainer(graph, classes, options)
+    elif options.name == "gahne":
+        trainer = DglTrainer(build_gahne(graph, classes, options.aggregator), graph, options.fanout)
     else:
         model = build_rgcn(graph, classes, learned=options.name == "rgcn-learned")
-    result = DglTrainer(model, graph, options.fanout).run(options, start)
+        trainer = DglTrainer(model, graph, options.fanout)
+    result = trainer.run(options, start)
     if options.graph is not None and not is_saved:  # last, so that no timing includes it
         save_graph(graph, options.graph)
     aggregator = options.aggregator if options.name == "gahne" else None

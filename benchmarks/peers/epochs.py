@@ -87,4 +87,5 @@ class Trainer(ABC):
             loss.backward()
             self.optimizer.step()
             papers += len(labels)
+        loss.item()  # a GPU has then finished
         return time.perf_counter() - start, papers

@@ -8,6 +8,7 @@ from dgl_gahne.errors import GahneError
 from dgl_gahne.ops.dropout import dropout
 from dgl_gahne.ops.edge_sums import EdgeMaps, WeightedSums
 from dgl_gahne.ops.sparse import Sparse
+from dgl_gahne.runtime.devices import autocast
 
 _SLOPE = 0.2
 
@@ -33,7 +34,7 @@ class GraphAttention(nn.Module):
 
     def _weights(self, edges: EdgeMaps, own: Tensor, values: Tensor) -> Tensor:
         """[edges, heads]: s_ij before it is divided by its sum over j."""
-        with torch.autocast(own.device.type, enabled=False):
+        with autocast(own.device, False):
             of_node, of_neighbour = (
                 rows @ torch.block_diag(*vectors.to(rows.device)).T
                 for rows, vectors in ((own, self.of_node), (values, self.of_neighbour))

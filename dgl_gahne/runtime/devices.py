@@ -37,3 +37,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     # Without these instructions torch emulates bfloat16, which is slower than float32.
     has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     return torch.backends.mkldnn.is_available() and has_instructions()
+
+
+def autocast(device: torch.device, bfloat16: bool) -> torch.autocast:
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, bfloat16)

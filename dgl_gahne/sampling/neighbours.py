@@ -181,10 +181,7 @@ class NeighbourSampler:
         adjacency, nodes = self.graph.adjacency[index], pick.members.nodes
         degree = adjacency.degree.take(nodes)
         rows = np.repeat(np.arange(len(nodes), dtype=np.int32), pick.taken)
-        if pick.frontier is None:
-            edges = spans(pick.starts, pick.taken)
-        else:
-            edges = pick.frontier.result()
+        edges = pick.frontier.result() if pick.frontier else spans(pick.starts, pick.taken)
         if (hidden := self._step.hidden.get(index)) is not None:
             # An edge that is left was still drawn with the chance s/n, so its weight stays.
             kept = ~among(edges, hidden)

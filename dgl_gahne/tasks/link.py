@@ -13,6 +13,7 @@ from dgl_gahne.config.schema import MOST_HELD_OUT, Config
 from dgl_gahne.data.link_split import hold_out_links, predicted_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.runtime.devices import autocast
 from dgl_gahne.storage.export_folder import LINKS
 from dgl_gahne.storage.link_file import ScoredRelation, write_relations
 from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
@@ -126,7 +127,7 @@ class LinkPrediction(Task):
     def loss(self, embeddings: Tensor, values: list[Queries]) -> Tensor:
         # A rank with no query still takes part in averaging every gradient.
         nothing = embeddings[:0].sum() + self.head.weight[:0].sum()
-        with torch.autocast("cuda" if embeddings.is_cuda else "cpu", enabled=False):
+        with autocast(embeddings.device, False):
             return sum((self.head(embeddings, asked) for asked in values), nothing)
 
     def validation_nodes(self) -> np.ndarray:

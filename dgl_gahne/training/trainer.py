@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from dgl_gahne.inference.layerwise import Inference, NetworkModel
 from dgl_gahne.nn.aggregators import Attention
 from dgl_gahne.ops.indices import derived_seed
+from dgl_gahne.runtime.devices import autocast
 from dgl_gahne.storage.tensor_file import restore
 from dgl_gahne.tasks.base import Scores
 from dgl_gahne.training.checkpoint import TrainingState
@@ -28,8 +29,7 @@ class _Loss(nn.Module):
 
     def forward(self, batch: TrainingBatch, learned: Tensor | None) -> Tensor:
         network, task, losses = self._model.network, self._model.task, []
-        device_type = "cuda" if network.device.type == "cuda" else "cpu"
-        with torch.autocast(device_type, torch.bfloat16, enabled=self._bfloat16):
+        with autocast(network.device, self._bfloat16):
             for part in network.parts(network.last_state(batch.graph, learned), batch.graph.skip):
                 part = part if batch.seeds is None else part.index_select(0, batch.seeds)
                 losses.append(task.loss(task.finish(part), batch.values))

@@ -2,28 +2,16 @@
 raises, and so does mixing its tensors with the host's.
 """
 
-import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dgl_gahne.runtime import devices
-from dgl_gahne.training.loader import Loader
-from dgl_gahne.training.optimizer import Optimizer
-from dgl_gahne.training.trainer import Step
-from tests.support.graphs import academic, assembled, infer, prepared, randomised
-from tests.support.jobs import assert_same_vectors, metrics, run_ranks, train_here, write_project
+from tests.support.jobs import metrics, train_here
+from tests.support.steps import SETTINGS, stepper
 
 META = torch.device("meta")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-SETTINGS = [
-    ("model.aggregator=gated", "model.inputs=mean"),
-    ("model.aggregator=attention", "model.inputs=learned", "model.order=2"),
-    ("model.aggregator=pooling", "model.inputs=mean", "sampling.first_hop=sampled"),
-    ("task=joint", "sampling.batch_size=50"),
-]
-SAMPLED = ("sampling.batch_size=6", "sampling.fanout=2", "model.dropout=0.5")
 
 
 class OneDeviceAnOperator(TorchDispatchMode):
@@ -42,16 +30,10 @@ class OneDeviceAnOperator(TorchDispatchMode):
         return operator(*arguments, **(options or {}))
 
 
-def stepper(settings, device):
-    model = assembled(prepared(academic(weighted=True)), *SAMPLED, *settings, device=device)[2]
-    loader = Loader(model)
-    return loader, Step(model, Optimizer(model, 0.01, 0.0005), loader.bfloat16), model
-
-
-@pytest.mark.parametrize("settings", SETTINGS)
+@pytest.mark.parametrize("settings", SETTINGS, ids=" ".join)
 def test_a_step_stays_on_the_device_and_reads_nothing_back(settings):
     loader, step, model = stepper(settings, META)
-    assert {tensor.device for tensor in model.tensors().values()} == {META}
+    assert {tensor.device for tensor in model.weights().values()} == {META}
     batches = list(loader.epoch(0))
     with OneDeviceAnOperator() as watch:
         losses = [step(batch) for batch in batches]
@@ -63,53 +45,11 @@ def test_a_step_stays_on_the_device_and_reads_nothing_back(settings):
 def test_tables_that_do_not_fit_stay_on_the_host_and_batches_still_arrive(monkeypatch, first_hop):
     monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
     loader, step, _ = stepper(["model.inputs=mean", f"sampling.first_hop={first_hop}"], META)
-    tables = loader._sampler.fixed.tables
-    assert (tables.whole if first_hop == "exact" else list(tables.values()))[0].is_cpu
+    fixed = loader._sampler.fixed
+    assert (fixed.whole if first_hop == "exact" else list(fixed.tables.values()))[0].is_cpu
     batch = next(iter(loader.epoch(0)))
     with OneDeviceAnOperator():
         assert step(batch).device == META
-
-
-@needs_gpu
-@pytest.mark.parametrize("fits", [True, False])
-@pytest.mark.parametrize("settings", SETTINGS)
-def test_inference_on_a_gpu_equals_the_host(monkeypatch, settings, fits):
-    if not fits:
-        monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
-    graph, results = prepared(academic(weighted=True)), []
-    for device in ("cpu", "cuda:0"):
-        _, _, model = assembled(graph, *settings, device=torch.device(device))
-        results.append(infer(randomised(model), batch_size=9))
-    np.testing.assert_allclose(*results, atol=1e-3)
-
-
-@needs_gpu
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("settings", SETTINGS)
-def test_a_step_on_a_gpu_never_makes_the_host_wait(settings, precision):
-    loader, step, _ = stepper([*settings, f"train.precision={precision}"], torch.device("cuda:0"))
-    batches = list(loader.epoch(0))
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        losses = [step(batch) for batch in batches]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert torch.stack(losses).isfinite().all()
-
-
-@needs_gpu
-@pytest.mark.parametrize("fits", [True, False])
-def test_all_gpus_train_as_the_host_does(tmp_path, monkeypatch, fits):
-    config, settings = write_project(tmp_path), ["model.dropout=0", "train.patience=null"]
-    on_host = train_here(config, tmp_path / "cpu", *settings)
-    settings.append("train.device=cuda")
-    if fits:
-        job = ["train", "--config", config, f"output={tmp_path / 'gpu'}", *settings]
-        run_ranks(torch.cuda.device_count(), [job])
-    else:
-        monkeypatch.setattr(devices, "free_bytes", lambda device: 0)
-        train_here(config, tmp_path / "gpu", *settings)
-    assert_same_vectors(on_host / "embeddings", tmp_path / "gpu" / "embeddings", 1e-2)
 
 
 @pytest.mark.slow
