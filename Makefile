@@ -1,20 +1,24 @@
-# DGL has wheels for Python 3.11 and 3.12 among current versions. `make PYTHON=...` picks one.
-SUPPORTED := import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)))
-PYTHON ?= $(shell for candidate in python3 python3.12 python3.11; do \
-	$$candidate -c '$(SUPPORTED)' 2>/dev/null && echo $$candidate && break; done)
+# The Python of .python-version if it is there, or else the default. `make PYTHON=...` picks one.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
+export PIP_CONSTRAINT := constraints.txt
 
 .PHONY: setup demo test quick lint
 
-setup: .venv/installed
+setup: .venv/gensim
 
 .venv/installed: pyproject.toml constraints.txt
-	@test -n "$(PYTHON)" || { echo "DGL needs Python 3.11 or 3.12; neither was found." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/python launch/install_libraries.py dgl
 	touch $@
 
-demo: setup
+# Apart from the rest, since this one needs a C++ compiler and the demo does not.
+.venv/gensim: .venv/installed
+	$(BIN)/python launch/install_libraries.py gensim
+	touch $@
+
+demo: .venv/installed
 	$(BIN)/gahne train --config configs/demo.yaml
 
 test: setup

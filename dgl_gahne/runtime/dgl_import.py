@@ -16,6 +16,8 @@ from typing import Any
 
 import torch
 
+from dgl_gahne.errors import GahneError
+
 
 def _graphbolt_is_built_for_this_torch() -> bool:
     spec = importlib.util.find_spec("dgl")
@@ -38,6 +40,11 @@ def _import_ogb_offline() -> None:
 
 
 def _import_dgl() -> ModuleType:
+    if "dgl" not in sys.modules and importlib.util.find_spec("dgl") is None:
+        raise GahneError(
+            "DGL is not installed: pip finds no build of it for this Python. In the project's "
+            "folder, run: python launch/install_libraries.py dgl"
+        )
     # Without this variable DGL writes its choice of backend to ~/.dgl.
     os.environ.setdefault("DGLBACKEND", "pytorch")
     if "dgl" in sys.modules or _graphbolt_is_built_for_this_torch():

@@ -87,5 +87,5 @@ def import_gensim() -> ModuleType:
     except ImportError as error:
         raise GahneError(
             f"This method needs gensim, which cannot be imported ({error}). In the project's "
-            "folder, run: pip install '.[walks]'"
+            "folder, run: python launch/install_libraries.py gensim"
         ) from error
