@@ -95,6 +95,13 @@ def _shipped(name: str, shared: Path, out: Path) -> Data:
     return read_settings(ROOT / "configs" / f"{name}.yaml")["data"] | {"root": str(shared / name)}
 
 
+def _abstracts(settings: dict[str, str], shared: Path, out: Path) -> Data:
+    """HGB's ACM with each paper's raw title and abstract in place of its features."""
+    data = WRITERS["hgb-acm"](shared, out)
+    data["nodes"]["paper"]["features"] = [{"column": "name", "kind": "text", **settings}]
+    return data
+
+
 WRITERS: dict[str, Callable[[Path, Path], Data]] = {
     "arxiv": _arxiv,
     **{f"debian-{labels}": partial(_debian, labels) for labels in (2000, 4001, 35000)},
@@ -107,6 +114,8 @@ WRITERS: dict[str, Callable[[Path, Path], Data]] = {
         ["paper", "author", "subject", "term"],
         {0: "cites", 2: "written_by", 4: "about", 6: "mentions"},
     ),
+    "hgb-acm-tfidf": partial(_abstracts, {}),
+    "hgb-acm-encoder": partial(_abstracts, {"encoder": "sentence-transformers/all-MiniLM-L6-v2"}),
     **{
         name: partial(_shipped, name)
         for name in ("dblp", "yelp", "movielens", "acm", "imdb", "wiki")

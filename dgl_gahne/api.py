@@ -36,7 +36,12 @@ def _load(source: ConfigSource | None, overrides: tuple[str, ...], graph: Any) -
     if not isinstance(source, str | Path | Mapping) and (source is not None or graph is None):
         raise GahneError("Give a config file or mapping first, or a DGL graph as graph=...")
     in_memory = [] if graph is None else ["data.source=memory"]
-    return load_config({} if source is None else source, [*in_memory, *_checked(overrides)])
+    config = load_config({} if source is None else source, [*in_memory, *_checked(overrides)])
+    if graph is None:
+        return config
+    from dgl_gahne.data.objects.heterograph import with_kept_names
+
+    return with_kept_names(config, graph)
 
 
 def _graph_loader(config: Config, frames: Frames | None, graph: Any) -> "GraphLoader":
@@ -53,17 +58,19 @@ def _graph_loader(config: Config, frames: Frames | None, graph: Any) -> "GraphLo
             )
         from dgl_gahne.data.objects.heterograph import prepare_heterograph
 
-        return lambda data, *trained: prepare_heterograph(data, graph, *trained)
+        linked = config.link.relations or ()
+        return lambda data, fitted_on=None, encoders=None: prepare_heterograph(
+            data, graph, fitted_on, encoders, linked
+        )
     from dgl_gahne.data.prepare import prepare
 
     return prepare
 
 
 def _keeping_torch_state() -> AbstractContextManager[Any]:
-    """Jobs seed the generator, which is the caller's."""
-    import torch
+    from dgl_gahne.runtime.torch_state import own_torch_state
 
-    return torch.random.fork_rng(devices=[])
+    return own_torch_state()
 
 
 class Run:
@@ -137,7 +144,7 @@ def train(
     config: a YAML file, or the same settings as a mapping.
     overrides: such as "train.epochs=10".
     frames: pandas frames, by the `file` names that a `tables` config gives them.
-    graph: a DGL graph or a `GraphSource`. The config is then optional, and describes no files.
+    graph: a DGL, PyG or NetworkX graph, or a `GraphSource`. The config is then optional.
     on_epoch: gets each new record of `metrics["history"]`, on the first rank. What it raises ends
         the run, which can be resumed.
     """
@@ -163,4 +170,5 @@ def inspect(
     load_graph = _graph_loader(settings, frames, graph)
     from dgl_gahne.jobs.inspect import inspect as inspect_job
 
-    return inspect_job(settings, load_graph)
+    with _keeping_torch_state():
+        return inspect_job(settings, load_graph)

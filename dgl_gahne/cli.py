@@ -7,6 +7,13 @@ from pathlib import Path
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.runtime import failures, watchdog
+from dgl_gahne.runtime.console import printable
+
+
+def _init(arguments: argparse.Namespace) -> None:
+    from dgl_gahne.jobs.init import init
+
+    init(arguments.source, arguments.out)
 
 
 def _train(arguments: argparse.Namespace) -> None:
@@ -35,7 +42,7 @@ def _inspect(arguments: argparse.Namespace) -> None:
     config = load_config(arguments.config, arguments.overrides)
     from dgl_gahne.jobs.inspect import inspect
 
-    print(inspect(config))
+    print(printable(inspect(config)))
 
 
 def _print_rows(*rows: Sequence[object]) -> None:
@@ -79,7 +86,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         evaluation = evaluate_run(opened, arguments.split)
     else:
         evaluation = evaluate_file(file, opened, arguments.split)
-    print(describe(evaluation))
+    print(printable(describe(evaluation)))
     if arguments.out:
         files.write_json(arguments.out, evaluation)
 
@@ -114,6 +121,14 @@ def _parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.set_defaults(action=action)
         return added
+
+    init = command("init", _init, "Write a config for a database or a folder of tables.")
+    init.add_argument(
+        "source", metavar="SOURCE", help="a folder, a file or postgresql://user@host/name"
+    )
+    init.add_argument(
+        "--out", type=Path, metavar="FILE", help="the config to write (SOURCE's name, with .yaml)"
+    )
 
     train = command("train", _train, "Train, or resume training, and export embeddings.")
     train.add_argument("--config", type=Path, required=True, metavar="FILE")

@@ -15,7 +15,11 @@ class Section(BaseModel):
     """Every field has a `description`: docs/config.md is generated from them."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,  # a traceback would show the password in a refused address
     )
 
     @model_validator(mode="before")

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,14 @@ from dgl_gahne.config.upgrades import flatten, nest, upgraded
 from dgl_gahne.errors import GahneError
 
 _MAX_CONFIG_BYTES = 1 << 20
+_MAX_DEPTH, _MAX_VALUES = 32, 250_000
 RUN_CONFIG, RUN_RECORD = "config.yaml", "run.json"
 REMARK = "# This file trains the run in its own folder, unless you set `output`.\n"
 PATH_KEYS = ("data.root", "data.cache", "output")
+
+
+class _TooLargeError(yaml.MarkedYAMLError):
+    """The text is past a config's limits."""
 
 
 class _Loader(yaml.SafeLoader):
@@ -27,6 +33,30 @@ class _Loader(yaml.SafeLoader):
 
     YAML's own guesses would turn a column named `no` into False and a type `010` into 8.
     """
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._open_levels = 0
+        self._extents: dict[Any, tuple[int, int]] = {}  # depth and values, aliases expanded
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Aliases of aliases make a small file stand for billions of values, so they count."""
+        mark, is_alias = self.peek_event().start_mark, self.check_event(yaml.AliasEvent)
+        self._open_levels += 1
+        node = super().compose_node(parent, index) if self._open_levels <= _MAX_DEPTH else None
+        self._open_levels -= 1
+        if isinstance(node, yaml.ScalarNode):
+            self._extents[node] = 1, 1 + len(node.value) // 100
+        elif node is not None and not is_alias:
+            inner = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+            extents = [self._extents[each] for each in inner]
+            deepest = max((depth for depth, _ in extents), default=0)
+            self._extents[node] = 1 + deepest, 1 + sum(values for _, values in extents)
+        # A node has no extent yet if it is an alias of what encloses it.
+        depth, values = self._extents.get(node, (_MAX_DEPTH + 1, 0))
+        if depth > _MAX_DEPTH or values > _MAX_VALUES:
+            raise _TooLargeError(problem_mark=mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -56,9 +86,17 @@ def _parse(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise GahneError(f"{origin}{line}: not valid YAML: {error.problem}.") from error
+        problem = f"not valid YAML: {error.problem}"
+        if isinstance(error, _TooLargeError):
+            problem = (
+                f"a config may be nested {_MAX_DEPTH} levels deep, and may hold {_MAX_VALUES:,} "
+                "values with its aliases written out"
+            )
+        raise GahneError(f"{origin}{line}: {problem}.") from None  # YAML's error quotes the line
     except yaml.YAMLError as error:
         raise GahneError(f"{origin}: not YAML text. Save it as UTF-8.") from error
+    except ValueError as error:  # a number of thousands of digits
+        raise GahneError(f"{origin}: not valid YAML: {error}") from error
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -78,7 +116,8 @@ def read_settings(path: Path) -> dict[str, Any]:
 def apply_override(settings: dict[str, Any], override: str) -> None:
     key, equals, text = override.partition("=")
     if not equals or not key:
-        raise GahneError(f"Expected an override like train.epochs=10, found '{override}'.")
+        shown = re.sub(r"(?s)://.*", "://...", override)  # an address may hold a password
+        raise GahneError(f"Expected an override like train.epochs=10, found '{shown}'.")
     if key in PATH_KEYS and text not in ("", "null"):
         value: Any = str(Path(text).expanduser().absolute())
     else:

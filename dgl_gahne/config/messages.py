@@ -1,5 +1,6 @@
 """Turns pydantic's errors into one line for each mistaken key."""
 
+import re
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
@@ -74,5 +75,6 @@ def explain(error: ValidationError) -> str:
             expected.setdefault(path, []).append(wanted)
             found[path] = problem["input"]
     for path, options in expected.items():
-        lines.append(f"{path}: expected {' or '.join(options)}, found {found[path]!r:.80}.")
+        shown = re.sub(r"://.*", "://...", f"{found[path]!r:.80}")  # it may hold a password
+        lines.append(f"{path}: expected {' or '.join(options)}, found {shown}.")
     return "The config is not valid:\n" + "\n".join(f"  {line}" for line in lines)

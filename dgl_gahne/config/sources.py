@@ -2,10 +2,18 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from dgl_gahne.config.addresses import Address
 from dgl_gahne.config.base import DataSection
-from dgl_gahne.config.tables import FILE, Download, LabelTable, Split, TableFile
+from dgl_gahne.config.tables import (
+    DATABASE,
+    Download,
+    LabelTable,
+    Split,
+    TableFile,
+    require_database,
+)
 
 
 class OgbData(DataSection):
@@ -45,7 +53,6 @@ _GRAPH_COLUMN = "The column of graph ids."
 class GraphEdges(TableFile):
     """The table of the edges of all graphs in a collection."""
 
-    file: str = Field(min_length=1, description=FILE)
     graph: str = Field(description=_GRAPH_COLUMN)
     src: str = Field(description="A column of node ids, which count within their graph.")
     dst: str = Field(description="The other end. With one end empty, a row gives only a node.")
@@ -54,7 +61,6 @@ class GraphEdges(TableFile):
 class GraphNodes(TableFile):
     """The table of the nodes of all graphs in a collection."""
 
-    file: str = Field(min_length=1, description=FILE)
     graph: str = Field(description=_GRAPH_COLUMN)
     id: str = Field(description="The column of node ids.")
     kind: str = Field(description="The column that says what a node is, such as its element.")
@@ -80,6 +86,7 @@ class CollectionData(CollectionSection):
     source: Literal["collection"] = Field(
         description="Read many graphs from tables. `split` and `download` are as for tables."
     )
+    database: Address | None = Field(None, min_length=1, description=DATABASE)
     edges: GraphEdges = Field(description="The edges of all graphs.")
     nodes: GraphNodes | None = Field(
         None, description="The nodes of all graphs. Without it, a node's kind is its degree."
@@ -87,6 +94,16 @@ class CollectionData(CollectionSection):
     labels: GraphLabels | None = Field(
         None, description="Classes that score the vectors. Its other keys are those for tables."
     )
+
+    @property
+    def entries(self) -> list[TableFile]:
+        """The tables of the graphs themselves, without that of the labels."""
+        return [self.edges, self.nodes] if self.nodes else [self.edges]
+
+    @model_validator(mode="after")
+    def _has_database(self) -> "CollectionData":
+        require_database(self.database, [*self.entries, self.labels])
+        return self
 
 
 class TuData(CollectionSection):

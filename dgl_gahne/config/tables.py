@@ -1,17 +1,20 @@
 """The `tables` data source."""
 
+from collections.abc import Iterable
+from textwrap import shorten
 from typing import Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from dgl_gahne.config.addresses import Address
 from dgl_gahne.config.base import DataSection, Section
 from dgl_gahne.errors import suggest
 
 MAX_FEATURE_WIDTH = 32_768
 MAX_VOCABULARY, DENSE_VOCABULARY = 1_000_000, 1000
-FILE = (
-    "A CSV, TSV or other delimited text file (plain or `.gz`), a Parquet or `.npy` file, or a "
-    "glob of such files, under `root`."
+DATABASE = (
+    "The database of the entries that have a `table` or a `query` and no `file`: a SQLite or "
+    "DuckDB file under `root`, or `postgresql://user@host/name`."
 )
 _LIST_SEPARATOR = "The text between the items of a cell that holds several, as in `a|b|c`."
 _ARRAY_SUFFIXES = (".npy", ".npz")
@@ -22,13 +25,29 @@ FeatureKind = Literal["number", "category", "date", "text", "vector"]
 class TableFile(Section):
     """How to read a table. Nodes, edges and labels share these settings."""
 
-    file: str | None = Field(None, min_length=1, description=FILE)
+    file: Address | None = Field(
+        None,
+        min_length=1,
+        description="A file in one of [these formats](tables.md#files), a folder of parts or a "
+        "glob, under `root`; or a [database](databases.md).",
+    )
+    table: str | None = Field(
+        None,
+        min_length=1,
+        description="A table or view of the database, a sheet of the workbook, or a file in the "
+        "zip archive. Default: the only one.",
+    )
+    query: str | None = Field(
+        None, min_length=1, description="In place of `table`: a SELECT statement for the database."
+    )
     header: bool | None = Field(
         None,
         description="Whether a line names the columns. If false, columns go by position: 0, 1, "
         "... Default: true, but it must be set when all the columns are given as numbers.",
     )
-    skip: int = Field(0, ge=0, description="Lines to pass over at the top of a text file.")
+    skip: int = Field(
+        0, ge=0, description="Lines to pass over at the top of a text file or a sheet."
+    )
     separator: str | None = Field(
         None,
         description="The character between cells. Default: whichever of comma, tab, semicolon, "
@@ -42,13 +61,40 @@ class TableFile(Section):
     )
     decimal: Literal[".", ","] | None = Field(
         None,
-        description="The decimal mark of numbers. Default: `.`, but it must be set when a "
-        "column's dots could be thousands marks, as in 991 and 1.008.",
+        description="The decimal mark of numbers. Default: the one that fits the column. It "
+        "must be set when both do, as with 991 and 1.008.",
     )
     encoding: str = Field("utf-8", description="The text encoding, such as `cp1252` or `utf-16`.")
     unique_by: str | None = Field(
         None, description="A column: of the rows that share a value in it, only the first is read."
     )
+
+    @property
+    def title(self) -> str:
+        """What messages call the table. It is empty if the entry names none."""
+        if self.query:
+            return f"the query '{shorten(self.query, 50, placeholder=' ...')}'"
+        if self.file and self.table:
+            return f"{self.table} in {self.file}"
+        return self.file or self.table or ""
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether a query says in which order its rows come."""
+        return "order by" in " ".join((self.query or "").lower().split())
+
+    @property
+    def location(self) -> tuple[str | None, ...]:
+        """Equal for two entries that read the same table."""
+        return self.file, self.table, self.query
+
+    @model_validator(mode="after")
+    def _names_one_table(self) -> "TableFile":
+        if self.table and self.query:
+            raise ValueError("give either `table` or `query`, not both")
+        if not self.title and not isinstance(self, NodeTable):
+            raise ValueError("give `file`, or a `table` or `query` of `data.database`")
+        return self
 
     @field_validator("separator")
     @classmethod
@@ -84,7 +130,14 @@ class Feature(Section):
     )
     list_separator: str | None = Field(None, min_length=1, description=_LIST_SEPARATOR)
     date_format: str | None = Field(
-        None, description="A `strptime` pattern such as `%d/%m/%Y`. Default: ISO 8601, year first."
+        None,
+        description="A `strptime` pattern such as `%d/%m/%Y`. Default: what fits the column.",
+    )
+    encoder: str | None = Field(
+        None,
+        min_length=1,
+        description="A pretrained sentence encoder for this text: its name on Hugging Face, such "
+        "as `sentence-transformers/all-MiniLM-L6-v2`, or its folder under `root`.",
     )
     vocabulary: int | None = Field(
         None,
@@ -111,6 +164,8 @@ class Feature(Section):
             raise ValueError("give either `column` or `file`")
         if self.file and self.kind not in (None, "vector"):
             raise ValueError("a feature `file` is always of kind vector")
+        if self.encoder and (self.file or self.kind not in (None, "text") or self.vocabulary):
+            raise ValueError("an `encoder` reads a `column` of kind text, with no `vocabulary`")
         return self
 
 
@@ -124,10 +179,10 @@ class NodeTable(TableFile):
 
     @model_validator(mode="after")
     def _complete(self) -> "NodeTable":
-        if self.file and self.id is None:
+        if self.title and self.id is None:
             raise ValueError("give `id`, the column of `file` that holds the node ids")
         arrays_only = self.features and all(feature.file for feature in self.features)
-        if not self.file and (self.id is not None or not arrays_only):
+        if not self.title and (self.id is not None or not arrays_only):
             raise ValueError("give `file`, the table of these nodes")
         names = [feature.name for feature in self.features]
         if repeated := [name for name in names if names.count(name) > 1]:
@@ -150,7 +205,6 @@ class EdgeTable(TableFile):
         min_length=1,
         description="The relation. Entries with the same name and types add to one relation.",
     )
-    file: str = Field(min_length=1, description=FILE)
     src: EdgeEnd = Field(description="Where the edges start.")
     dst: EdgeEnd = Field(description="Where the edges end.")
     weight: str | None = Field(None, description="A column of edge weights, each above 0.")
@@ -159,7 +213,6 @@ class EdgeTable(TableFile):
 class LabelTable(TableFile):
     """A table of one node type's labels."""
 
-    file: str = Field(min_length=1, description=FILE)
     type: str = Field(min_length=1, description="The labelled node type.")
     id: str | None = Field(
         None,
@@ -266,15 +319,17 @@ class TablesData(DataSection):
     """A graph in the user's own tables."""
 
     source: Literal["tables"] = Field("tables", description="Read the graph from your own files.")
+    database: Address | None = Field(None, min_length=1, description=DATABASE)
     nodes: dict[str, NodeTable] = Field(
         {}, description="Node tables by type. A type that only edges name needs no entry."
     )
     edges: list[EdgeTable] = Field(min_length=1, description="An entry a relation.")
     labels: LabelTable | None = Field(None, description="The target of classification.")
     split: Split = Field(Split.model_validate({}), description="How labelled nodes are divided.")
-    unknown_ids: Literal["error", "drop"] = Field(
+    unknown_ids: Literal["error", "drop", "add"] = Field(
         "error",
-        description="What becomes of an edge, label or split entry whose id the node table lacks.",
+        description="What becomes of an edge, label or split entry whose id the node table lacks. "
+        "`add` keeps the id as a node without features.",
     )
     frames: list[str] = Field(
         [], description="Set by the Python API: the `file` names that stand for pandas frames."
@@ -285,13 +340,23 @@ class TablesData(DataSection):
     def node_types(self) -> list[str]:
         return _node_types(self.nodes, self.edges)
 
+    @property
+    def entries(self) -> list[TableFile]:
+        """The tables of the graph itself, without those of the labels."""
+        return [*self.nodes.values(), *self.edges]
+
+    @model_validator(mode="after")
+    def _has_database(self) -> "TablesData":
+        require_database(self.database, [*self.entries, self.labels])
+        return self
+
     def relations_among_features(self) -> dict[str, str]:
         """Relations that a node's features spell out, each with the column that does."""
         found = {}
         for edge in self.edges:
             for end, other in ((edge.src, edge.dst), (edge.dst, edge.src)):
                 table = self.nodes.get(end.type)
-                features = table.features if table and table.file == edge.file else []
+                features = table.features if table and table.location == edge.location else []
                 if other.column.casefold() in [feature.name.casefold() for feature in features]:
                     found[edge.name] = other.column
         return found
@@ -311,6 +376,12 @@ class TablesData(DataSection):
         if labels.id is None and labels.type not in info.data["nodes"]:
             raise ValueError("give `id`, the column of `file` that holds the node ids")
         return labels
+
+
+def require_database(database: str | None, entries: Iterable[TableFile | None]) -> None:
+    for entry in entries:
+        if entry and entry.title and not (entry.file or database):
+            raise ValueError(f"give `database`, or a `file`, to say where {entry.title} is")
 
 
 def _node_types(nodes: dict[str, NodeTable], edges: list[EdgeTable]) -> list[str]:

@@ -10,6 +10,8 @@ import pyarrow as pa
 from dgl_gahne.config.schema import DataConfig
 from dgl_gahne.config.tables import DENSE_VOCABULARY
 from dgl_gahne.data.store import STORE_VERSION, open_store, write_store
+from dgl_gahne.data.tables.databases import snapshot
+from dgl_gahne.data.tables.databases.content import server_hashes
 from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.graph.data import GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
@@ -126,13 +128,14 @@ def prepare(
     # A trained model can do without labels.
     options = {"labels_optional": True} if fitted_on and hasattr(config, "split") else {}
     home = home_of(config, settings_of(config), str(config.root))
-    with cache.locked(home / "lock"):
+    with cache.locked(home / "lock"), snapshot():
+        on_servers = server_hashes(config)
 
         def content() -> list[str]:
             return content_hashes(source.source_files(config, **options), home / "hashes.json")
 
         hashes = content()
-        fingerprint, encoders = identify(config, hashes, fitted_on, encoders)
+        fingerprint, encoders = identify(config, hashes + on_servers, fitted_on, encoders)
 
         def read(scratch: Path) -> GraphData:
             data = source.read(config, scratch, encoders)

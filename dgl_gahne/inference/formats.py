@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.storage import files
-from dgl_gahne.storage.vector_files import write_tables
+from dgl_gahne.storage.vector_files import ESCAPED, write_tables
 
 _VALUES_IN_CHUNK = 1 << 22
 
@@ -61,10 +62,11 @@ def _write_ids(source: TypeEmbeddings, path: Path) -> None:
 
 
 def _as_words(ids: pa.Array) -> pa.Array:
-    """The format has no quoting, so white space and % in an id are percent-encoded."""
+    """The format has no quoting, so white space, controls and % in an id are percent-encoded."""
     words = ids.cast(pa.string())
-    for character in "% \t\n\r\v\f":
-        words = pc.replace_substring(words, character, f"%{ord(character):02X}")
+    if pc.match_substring_regex(words, r"[^!-$&-~]").true_count:
+        for character in ESCAPED:
+            words = pc.replace_substring(words, character, quote(character))
     return words
 
 

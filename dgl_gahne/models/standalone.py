@@ -8,7 +8,12 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from dgl_gahne.config.model import AggregatorName, ModelConfig
-from dgl_gahne.data.objects.relations import find_mirrors, read_relations, without_mirrors
+from dgl_gahne.data.objects.relations import (
+    find_mirrors,
+    kept_names,
+    read_relations,
+    without_mirrors,
+)
 from dgl_gahne.data.objects.source import Keys, require_graph
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.input_plan import InputPlan
@@ -34,7 +39,9 @@ def prepare_graph(graph: Any, weights: Keys = None, directed: Collection[str] = 
     if taken := [name for name in graph.etypes if name.endswith(REVERSE)]:
         raise GahneError(f"Rename the relation '{taken[0]}': '{REVERSE}' marks added edges.")
     relations = read_relations(graph, weights)
-    relations = without_mirrors(relations, find_mirrors(relations, directed))
+    mirrors = find_mirrors(relations, directed)
+    directed = kept_names(directed, mirrors, relations)
+    relations = without_mirrors(relations, mirrors)
     counts = {node_type: graph.num_nodes(node_type) for node_type in graph.ntypes}
     prepared = etype_graph(counts, relations, directed, graph.idtype).to(graph.device)
     for node_type in graph.ntypes:

@@ -1,22 +1,29 @@
 """What a job prints: messages, and progress with the time left."""
 
 import os
+import re
 import sys
 import time
 from datetime import timedelta
 from typing import Any
 
 _SECONDS_BETWEEN_LINES = 30
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def _is_first_rank() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
+def printable(text: str) -> str:
+    """Names come from users' files, and a terminal would obey the control characters in them."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
 def say(message: str, every_rank: bool = False) -> None:
     """Print once for the job; with `every_rank`, on whichever rank gets here."""
     if every_rank or _is_first_rank():
-        print(message, flush=True)
+        print(printable(message), flush=True)
 
 
 class Progress:
@@ -25,7 +32,8 @@ class Progress:
     def __init__(
         self, label: str, total: int | None, done: int = 0, every_rank: bool = False
     ) -> None:
-        self._label, self._total, self._shown = label, total, every_rank or _is_first_rank()
+        self._label, self._total = printable(label), total
+        self._shown = every_rank or _is_first_rank()
         self._done = self._done_at_start = done
         self._started = self._last_line = time.monotonic()
         self._bar: Any = None

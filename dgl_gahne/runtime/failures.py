@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 
 from dgl_gahne.errors import GahneError, StoppedError
+from dgl_gahne.runtime.console import printable
 
 _SIGTERM_STATUS, _SIGINT_STATUS = 143, 130
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "cannot allocate memory", "bad_alloc")
@@ -94,7 +95,7 @@ def report(error: BaseException) -> int:
     else:
         text = f"{message}\n" if stopped else f"error: {message}\n"
     if _first_on_this_host():
-        sys.stderr.write(text)
+        sys.stderr.write(printable(text))
         sys.stderr.flush()
     if stopped:
         return _SIGTERM_STATUS if isinstance(error, StoppedError) else _SIGINT_STATUS

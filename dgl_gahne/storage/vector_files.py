@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from unicodedata import category
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +20,9 @@ from dgl_gahne.storage import files
 ENDINGS = (".npy", ".parquet", ".txt")  # of an export's files, the fastest to read first
 _VALUES_IN_CHUNK = 1 << 20
 _ID_ENDINGS = (".ids.parquet", ".ids.npy", ".ids.txt")
-_ESCAPE = re.compile("%(25|20|09|0[A-D])")  # how an export writes % and white space in an id
+# What an export percent-encodes in an id: %, control characters and all that splits words or lines.
+ESCAPED = "%" + "".join(c for c in map(chr, range(0x3001)) if c.isspace() or category(c) == "Cc")
+_ESCAPE = re.compile("|".join(map(quote, ESCAPED)))
 _ANY_FORMAT = "Expected a .parquet file, a .npy file of numbers, or word2vec text."
 
 # Some ids, and a function that reads their vectors [ids, width]: a search by id skips most.
@@ -125,7 +129,7 @@ def _word2vec_chunks(path: Path) -> Iterator[Chunk]:
             if min(map(len, chunk)) < 2:
                 raise ValueError("it has an id and no numbers on a line")
             words, numbers = zip(*chunk, strict=True)
-            ids = [_ESCAPE.sub(lambda code: chr(int(code[1], 16)), w.decode()) for w in words]
+            ids = [_ESCAPE.sub(lambda code: unquote(code[0]), w.decode()) for w in words]
             yield pa.array(ids), partial(_parse_numbers, numbers)
 
 

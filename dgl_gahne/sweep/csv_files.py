@@ -1,14 +1,17 @@
 """A sweep's figures for other programs: one row a figure, as a fraction of 1."""
 
 import csv
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from dgl_gahne.runtime.console import printable
 from dgl_gahne.storage import ownership
 from dgl_gahne.sweep.plan import Cell
 from dgl_gahne.sweep.results import Results, Series
 
 _PLACE = ["dataset", "variant", "curve", "value", "choice", "split"]
+_FORMULA = re.compile(r"\s*(?!-[\d.]+(e[+-]?\d+)?$)[=+@-]")  # a negative number is none
 
 
 def _place(cell: Cell, series: Series) -> list[object]:
@@ -16,12 +19,20 @@ def _place(cell: Cell, series: Series) -> list[object]:
     return [*names, series.candidate.choice, series.split]
 
 
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a name such as `=1+1`, unless an apostrophe goes before it."""
+    if not isinstance(cell, str | Path):
+        return cell
+    text = printable(str(cell))
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
 def _write(path: Path, header: list[str], rows: Iterable[list[object]]) -> None:
     with (
         ownership.replacing(path) as partial,
         partial.open("w", encoding="utf-8", newline="") as file,
     ):
-        csv.writer(file).writerows([header, *rows])
+        csv.writer(file).writerows(map(_as_text, row) for row in [header, *rows])
 
 
 def write_results(results: Results, path: Path) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from dgl_gahne.runtime.console import printable
 from dgl_gahne.sweep.results import Results, Series
 from dgl_gahne.tasks.score_names import TITLES
 
@@ -11,7 +12,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def _text(words: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", " ".join(words.split()))
+    return _MARKUP.sub(r"\\\g<0>", printable(" ".join(words.split())))
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -10,6 +10,7 @@ import torch
 from dgl_gahne.config.registry import MODELS, TASKS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.upgrades import flatten, nest
+from dgl_gahne.data.quantities import refuse_quantity
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
@@ -117,6 +118,8 @@ def fill_in(config: Config, values: dict[str, Any]) -> Config:
 
 def _for_network(config: Config, graph: PreparedGraph) -> Config:
     if config.task == "auto":
+        if graph.labels and config.data.source in ("tables", "memory"):
+            refuse_quantity(graph.labels.classes)
         config = config.with_values(task="classification" if graph.labels else "link")
     network, labelled = MODELS[config.model.name], task_of(config, graph).labelled_type
     if labelled is None or not network.extended:

@@ -23,9 +23,9 @@ _NO_NODE = -1
 
 
 def source_files(config: CollectionData, labels_optional: bool = False) -> list[Path]:
-    tables = [table.file for table in (config.edges, config.nodes) if table]
+    sources = Sources(config)
     target = [config.labels, *config.split.id_files] if config.labels else []
-    return Sources(config).find_all(tables, target, labels_optional)
+    return sources.find_all(list(map(sources.address, config.entries)), target, labels_optional)
 
 
 def _single_values(column: Column, needed: str = "") -> Items:
@@ -104,14 +104,14 @@ def read(
         for end, own, found in zip(mentions[:2], keys, numbers, strict=False):
             end.column.require(
                 (found >= 0) | (own == _NO_NODE),
-                f"is not among the nodes that {config.nodes.file} lists for this row's graph. "
+                f"is not among the nodes that {config.nodes.title} lists for this row's graph. "
                 "Correct it, or add it there.",
             )
         kinds = _kinds_by_node(kind_column, numbers[2], notes)
     edges = np.stack(numbers[:2])
     whole = (edges >= 0).all(axis=0)
     if lacking := np.count_nonzero(~whole):
-        notes.append(f"{lacking:,} rows of {config.edges.file} make no edge, as an end is empty")
+        notes.append(f"{lacking:,} rows of {config.edges.title} make no edge, as an end is empty")
     data = assemble(graph_ids, nodes >> 32, edges[:, whole], kinds, config.directed, notes)
     if target:
         data.labels = target.labels(config.split, NodeIndex(GRAPH, graph_ids, False, notes))

@@ -10,8 +10,9 @@ from dgl_gahne.config.sources import TuData
 from dgl_gahne.config.tables import LabelTable, TableFile
 from dgl_gahne.data.collection import GRAPH
 from dgl_gahne.data.collection.assemble import assemble, read_kinds
-from dgl_gahne.data.tables.column import TEXT, Column, matching
+from dgl_gahne.data.tables.column import TEXT, Column
 from dgl_gahne.data.tables.ids import NodeIndex
+from dgl_gahne.data.tables.patterns import matching
 from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.table import TableLoader
 from dgl_gahne.data.tables.target import Target
@@ -88,6 +89,6 @@ def read(config: TuData, scratch: Path, encoders: dict[str, Any] | None = None) 
     if "graph_labels" in names:
         labels = LabelTable(**options("graph_labels"), type=GRAPH, column="0")
         if target := Target.load(labels, None, loader, optional=encoders is not None):
-            _require_lines(target.cells.column, labels.file, len(ids), "graph")
+            _require_lines(target.cells.column, labels.title, len(ids), "graph")
             data.labels = target.labels(config.split, NodeIndex(GRAPH, ids, False, loader.notes))
     return data

@@ -3,10 +3,12 @@
 The frames pass through Parquet files, so they are read and checked exactly as any table is.
 """
 
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,18 +26,26 @@ from dgl_gahne.data.prepare import (
     settings_of,
 )
 from dgl_gahne.data.tables.column_names import matches
+from dgl_gahne.data.tables.databases import snapshot
+from dgl_gahne.data.tables.databases.content import server_hashes, texts_in
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.data import GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.storage import cache, files
 
 
-def _texts_in(settings: Any) -> Iterator[str]:
-    if isinstance(settings, str):
-        yield settings
-    elif isinstance(settings, dict | list):
-        for value in settings.values() if isinstance(settings, dict) else settings:
-            yield from _texts_in(value)
+def _tuples_as_text(cell: Any) -> Any:
+    """A tuple can be a key, as NetworkX's grids and pandas' groups have them, so it is one id."""
+    if isinstance(cell, tuple):
+        return str(tuple(each.item() if isinstance(each, np.generic) else each for each in cell))
+    return list(map(_tuples_as_text, cell)) if isinstance(cell, list) else cell
+
+
+def _is_coded(column: pd.Series) -> bool:
+    """Whether it is a Categorical whose values would pass for numbers or vectors."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    return bool(column.dtype.categories.astype(str).str.fullmatch(r"[-+\d.,()\[\] ]+").any())
 
 
 def _as_arrow(column: pd.Series) -> pa.Array | pa.ChunkedArray:
@@ -52,7 +62,7 @@ def _as_arrow(column: pd.Series) -> pa.Array | pa.ChunkedArray:
     return pa.array([None if gap else str(cell) for cell, gap in zip(column, empty, strict=True)])
 
 
-def _as_table(name: str, frame: Any, mentioned: list[str]) -> pa.Table:
+def _as_table(name: str, frame: Any, mentioned: list[str], config: TablesData) -> pa.Table:
     """Columns that the config never mentions are left empty: they neither fail nor count."""
     if not isinstance(frame, pd.DataFrame):
         raise GahneError(f"The frame '{name}' is a {type(frame).__name__}, not a pandas DataFrame.")
@@ -62,18 +72,38 @@ def _as_table(name: str, frame: Any, mentioned: list[str]) -> pa.Table:
             columns.append((str(title), frame.index.get_level_values(title).to_series()))
     titles = [title for title, _ in columns]
     used = {position for found in matches(mentioned, titles) for position in found}
+    ends: list[tuple[TableFile, str | None]]
+    ends = [(edge, end.column) for edge in config.edges for end in (edge.src, edge.dst)]
+    ends += [(each, each.id) for each in [*config.nodes.values(), config.labels] if each]
+    ids = [column for entry, column in ends if entry.file == name and column]
+    for position in {position for found in matches(ids, titles) for position in found}:
+        title, column = columns[position]
+        values = getattr(column.dtype, "categories", column)
+        if values.dtype == object and any(isinstance(cell, tuple | list) for cell in values):
+            cells = list(map(_tuples_as_text, column.astype(object)))
+            columns[position] = title, pd.Series(cells, dtype=object)
+    tables_here = [table for table in config.nodes.values() if table.file == name]
+    inferred = [each.name for table in tables_here for each in table.features if not each.kind]
+    coded = [
+        {"name": titles[position], "pandas_type": "categorical"}
+        for found in matches(inferred, titles)
+        for position in found
+        if _is_coded(columns[position][1])
+    ]
     return pa.table(
         [
             _as_arrow(column) if position in used else pa.nulls(len(frame))
             for position, (_, column) in enumerate(columns)
         ],
         titles,
+        metadata={"pandas": json.dumps({"columns": coded})} if coded else None,
     )
 
 
 def _write(table: pa.Table, path: Path) -> str:
     """Write the table, and return a name for its content."""
-    plain = {"compression": "none", "write_statistics": False, "store_schema": False}
+    marked = bool(table.schema.metadata)
+    plain = {"compression": "none", "write_statistics": False, "store_schema": marked}
     used = [index for index, column in enumerate(table.columns) if column.type != pa.null()]
     pq.write_table(table.select(used).combine_chunks(), path, **plain)
     content = content_hashes([path], path.with_name("hashes.json"))[0]
@@ -151,8 +181,10 @@ def prepare_frames(
         )
     require_frames(config.frames, frames)
     settings = settings_of(config)
-    mentioned = list(set(_texts_in(settings)))
-    given = {name: _as_table(name, frames[name], mentioned) for name in named if name in frames}
+    mentioned = list(set(texts_in(settings)))
+    given = {
+        name: _as_table(name, frames[name], mentioned, config) for name in named if name in frames
+    }
     home = home_of(config, "frames", settings)
     paths = {name: home / "frames" / f"frame{number}.parquet" for number, name in enumerate(given)}
     pointed = _pointed_at(config, paths)
@@ -168,13 +200,13 @@ def prepare_frames(
         data.notes = list(map(in_users_words, data.notes))
         return data
 
-    with cache.locked(home / "lock"):
+    with cache.locked(home / "lock"), snapshot():
         (home / "frames").mkdir(exist_ok=True)
         try:
             hashes = [_write(table, paths[name]) for name, table in given.items()]
             found = tables.source_files(pointed, labels_optional=fitted_on is not None)
             others = [path for path in found if path not in paths.values()]
-            hashes += content_hashes(others, home / "hashes.json")
+            hashes += content_hashes(others, home / "hashes.json") + server_hashes(pointed)
             fingerprint, encoders = identify(config, hashes, fitted_on, encoders)
             return open_or_build(home, fingerprint, config.directed, read, fitted_on)
         except GahneError as error:

@@ -1,23 +1,27 @@
-"""From a user's DGL graph to a prepared graph, which is named by its content."""
+"""From a user's graph object to a prepared graph, which is named by its content."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from dgl_gahne.config.schema import DataConfig
-from dgl_gahne.data.objects.nodes import read_labels, read_nodes, stored_keys
+from dgl_gahne.config.schema import Config, DataConfig
+from dgl_gahne.data.objects.foreign import Converted
+from dgl_gahne.data.objects.keys import node_keys, settled, unread_keys
+from dgl_gahne.data.objects.nodes import read_labels, read_nodes
 from dgl_gahne.data.objects.relations import (
     describe_mirrors,
     find_mirrors,
+    kept_names,
     read_relations,
     without_mirrors,
 )
 from dgl_gahne.data.objects.source import GraphSource
 from dgl_gahne.data.prepare import home_of, open_or_build
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.data import GraphData
+from dgl_gahne.graph.data import GraphData, Labels
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.storage import cache, files
 
@@ -45,26 +49,13 @@ def _fingerprint(data: GraphData, directed: list[str]) -> str:
     return files.digest(parts)
 
 
-def _node_keys(graph: Any) -> set[str]:
-    return {key for keys in stored_keys(graph).values() for key in keys}
-
-
 def _wants_labels(source: GraphSource, trained: bool) -> bool:
     """Any sign that labels were meant makes their absence an error, unless the model is trained."""
-    present = _node_keys(source.graph)
+    present = node_keys(source.graph)
     if source.labels is None or trained:
         return source.labels in present
     named = source.labels != GraphSource.labels or source.labelled_type or source.split
     return bool(named or {source.labels, "train_mask"} & present)
-
-
-def _as_in_training(graph: Any, trained: dict[str, Any]) -> GraphSource:
-    """A bare graph is read by the keys of training. Its masks may be gone, like its labels."""
-    source = GraphSource(graph, **trained["keys"])
-    present = _node_keys(graph)
-    if source.split and all(isinstance(part, str | None) for part in source.split):
-        return replace(source, split=[key if key in present else None for key in source.split])
-    return source
 
 
 def _require_like_training(source: GraphSource, trained: dict[str, Any]) -> None:
@@ -78,29 +69,66 @@ def _require_like_training(source: GraphSource, trained: dict[str, Any]) -> None
         raise GahneError(f"The model was trained with weights={weights!r}. Pass that now too.")
 
 
-def read(graph: Any, directed: list[str], trained: dict[str, Any] | None = None) -> GraphData:
-    """`graph` is a DGL graph or a `GraphSource`; `trained` holds a trained model's encoders."""
-    if isinstance(graph, GraphSource):
-        source = graph
-    else:
-        source = _as_in_training(graph, trained) if trained else GraphSource(graph)
+def _name_classes(labels: Labels, source: GraphSource, converted: Converted) -> None:
+    if texts := converted.texts.get((labels.node_type, str(source.labels))):
+        labels.classes = [texts[int(number)] for number in labels.classes]
+
+
+def with_kept_names(config: Config, graph: Any) -> Config:
+    """Of a relation and its reverse only one is kept, and the config may name either, or both."""
+    directed, linked = config.data.directed, config.link.relations
+    if not directed and not linked:
+        return config
+    source, _ = settled(graph, None)
+    relations = read_relations(source.graph, source.weights)
+    mirrors = find_mirrors(relations, directed, linked or ())
+    return config.with_values(
+        data={"directed": kept_names(directed, mirrors, relations)},
+        link={"relations": linked and kept_names(linked, mirrors, relations)},
+    )
+
+
+def read(
+    graph: Any,
+    directed: list[str],
+    trained: dict[str, Any] | None = None,
+    preferred: Collection[str] = (),
+) -> GraphData:
+    """`graph` is a graph or a `GraphSource`; `trained` holds a trained model's encoders."""
+    source, converted = settled(graph, trained["keys"] if trained else None)
     if trained:
         _require_like_training(source, trained)
     notes: list[str] = []
     nodes, relations = read_nodes(source, notes), read_relations(source.graph, source.weights)
-    mirrors = trained["mirrors"] if trained else find_mirrors(relations, directed)
+    mirrors = trained["mirrors"] if trained else find_mirrors(relations, directed, preferred)
     relations = without_mirrors(relations, mirrors)
     notes += describe_mirrors(mirrors, relations)
     labels = read_labels(source, nodes, notes) if _wants_labels(source, bool(trained)) else None
+    if labels:
+        _name_classes(labels, source, converted)
+    for node_type, key in converted.texts:
+        if key in nodes[node_type].feature_spans:
+            raise GahneError(
+                f"features: '{key}' of {node_type} is text. Give it as a table's column."
+            )
+    if unread := unread_keys(source, converted):
+        notes.append(
+            f"node data that is not read: {', '.join(map(repr, unread[:20]))}. To use it, pass "
+            "GraphSource(graph, features=..., labels=...)"
+        )
     keys = {name: getattr(source, name) for name in _KEYS}
     encoders = {"keys": keys, "mirrors": mirrors, "named": list(source.ids)}
     return GraphData(nodes, relations, labels, encoders=encoders, notes=notes)
 
 
 def prepare_heterograph(
-    config: DataConfig, graph: Any, fitted_on: str | None = None, trained: Any = None
+    config: DataConfig,
+    graph: Any,
+    fitted_on: str | None = None,
+    trained: Any = None,
+    preferred: Collection[str] = (),
 ) -> PreparedGraph:
-    data = read(graph, config.directed, trained)
+    data = read(graph, config.directed, trained, preferred)
     # Graphs of one shape share a home, so a changed graph replaces its earlier store.
     home = home_of(config, "memory", [[r.src_type, r.name, r.dst_type] for r in data.relations])
     with cache.locked(home / "lock"):

@@ -14,7 +14,7 @@ from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, Labels, NodeSet
 
 _VALUES_IN_CHUNK = 1 << 22
-_USUAL_MASKS = (["train_mask"], ["val_mask", "valid_mask"], ["test_mask"])
+USUAL_MASKS = (["train_mask"], ["val_mask", "valid_mask"], ["test_mask"])
 
 
 def stored_keys(graph: Any) -> dict[str, Collection[str]]:
@@ -141,7 +141,7 @@ def read_labels(source: GraphSource, nodes: dict[str, NodeSet], notes: list[str]
 
     parts: Any = source.split
     if parts is None:
-        parts = [next((key for key in keys if key in data), None) for keys in _USUAL_MASKS]
+        parts = [next((key for key in keys if key in data), None) for keys in USUAL_MASKS]
         if not any(parts):
             parts = Split.model_fields["train"].default, Split.model_fields["valid"].default
             notes.append(f"{node_type} has no train_mask, so a stratified split is drawn")

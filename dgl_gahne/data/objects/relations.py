@@ -46,6 +46,8 @@ def chosen_keys(what: str, keys: Keys, stored: Mapping[str, Collection[str]]) ->
 
 def read_relations(graph: Any, weights: Keys) -> list[Relation]:
     stored = defaultdict(set)
+    if "coo" not in graph.formats()["created"] + graph.formats()["not created"]:
+        graph = graph.formats("coo")  # a copy: only this format lists the edges in their order
     for edge_type in graph.canonical_etypes:
         stored[edge_type[1]].update(graph.edges[edge_type].data)
     keys = chosen_keys("weights", weights, dict(stored))
@@ -90,9 +92,15 @@ def _mirrors(relation: Relation, other: Relation) -> bool:
     return all(map(np.array_equal, forward, backward))
 
 
-def find_mirrors(relations: list[Relation], directed: Collection[str]) -> Mirrors:
-    def rank(relation: Relation) -> tuple[bool, int]:
-        return relation.weight is None, len(_NAMED_AS_REVERSE.findall(relation.name))
+def find_mirrors(
+    relations: list[Relation], directed: Collection[str], preferred: Collection[str] = ()
+) -> Mirrors:
+    """Of two that mirror each other, the one with weights is kept, or else the one asked for."""
+
+    def rank(relation: Relation) -> tuple[int, ...]:
+        name = relation.name
+        unasked = name not in preferred, name not in directed
+        return relation.weight is None, *unasked, len(_NAMED_AS_REVERSE.findall(name))
 
     waiting = sorted((each for each in relations if len(each.src)), key=rank)
     pairs = []
@@ -106,8 +114,22 @@ def find_mirrors(relations: list[Relation], directed: Collection[str]) -> Mirror
     return pairs
 
 
+def kept_names(names: Collection[str], mirrors: Mirrors, relations: list[Relation]) -> list[str]:
+    """`names`, with each dropped reverse called by the name of the relation that is kept."""
+    dropped = {tuple(repeat): kept[1] for kept, repeat in mirrors if kept != repeat}
+    left = {each.name for each in relations if tuple(_edge_type(each)) not in dropped}
+    other = {repeat[1]: kept for repeat, kept in dropped.items() if repeat[1] not in left}
+    return list(dict.fromkeys(other.get(name, name) for name in names))
+
+
 def _one_direction(relation: Relation) -> Relation:
-    keep = relation.src <= relation.dst
+    """Adding reverse edges doubles self-loops too, so every second one of equal loops goes."""
+    keep, loops = relation.src < relation.dst, np.flatnonzero(relation.src == relation.dst)
+    weights = np.ones(len(loops)) if relation.weight is None else relation.weight[loops]
+    kinds = np.unique(np.stack([relation.src[loops], weights], 1), axis=0, return_inverse=True)[1]
+    order = np.argsort(kinds.reshape(-1), kind="stable")
+    ordered = kinds.reshape(-1)[order]
+    keep[loops[order]] = (np.arange(len(loops)) - np.searchsorted(ordered, ordered)) % 2 == 0
     weight = None if relation.weight is None else relation.weight[keep]
     return replace(relation, src=relation.src[keep], dst=relation.dst[keep], weight=weight)
 

@@ -1,4 +1,4 @@
-"""Says where in a user's DGL graph the features, labels, split and weights are."""
+"""Says where in a user's graph the features, labels, split and weights are."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,11 +7,14 @@ from typing import Any
 from dgl_gahne.errors import GahneError
 
 Keys = str | Mapping[str, str] | None
+_SIGNS = ("canonical_etypes", "edge_stores", "adjacency")  # of DGL, PyG and NetworkX
 
 
 @dataclass(frozen=True)
 class GraphSource:
-    """A DGL graph and the keys of its data. The defaults are those of DGL's own data sets.
+    """A DGL, PyG or NetworkX graph and the keys of its data.
+
+    The defaults are those of DGL's own data sets. Where they are absent, `x` and `y` are read.
 
     features: the `ndata` key on every type that has it, or a key for each type, or None.
     labels: an `ndata` key. Whole numbers [nodes], negative or NaN without a label; or 0 and 1
@@ -34,7 +37,12 @@ class GraphSource:
     ids: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        require_graph(self.graph)
+        if not any(hasattr(self.graph, sign) for sign in _SIGNS):
+            raise GahneError(
+                f"Expected a DGL, PyG or NetworkX graph, found {type(self.graph).__name__}."
+            )
+        if hasattr(self.graph, "canonical_etypes"):
+            require_graph(self.graph)
 
 
 def require_graph(graph: Any) -> None:

@@ -9,7 +9,7 @@ from dgl_gahne.config.tables import TablesData
 from dgl_gahne.data.tables.column import Items
 from dgl_gahne.data.tables.edges import EdgeList, merge
 from dgl_gahne.data.tables.features import add_features
-from dgl_gahne.data.tables.ids import NodeIndex
+from dgl_gahne.data.tables.ids import NodeIndex, with_unknown
 from dgl_gahne.data.tables.nodes import read_nodes
 from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.suspect_ids import refuse_rounded, suspect_id_notes
@@ -41,11 +41,18 @@ def assemble(
         refuse_rounded([*ends, *labelled.mentions] if labelled else ends)
         if node_table := config.nodes.get(node_type):
             ids, table = read_nodes(node_table, loader)
+            listed = len(ids)
+            if config.unknown_ids == "add":
+                # A label must not bring back a node that the changed tables no longer have.
+                named = labelled.mentions if labelled and not labelled.optional else []
+                ids = with_unknown(node_type, ids, [*ends, *named], notes)
             if target:
                 target.refuse_among(table.values(), f"a feature of '{node_type}'")
         else:
             ids, table = mentioned_ids(node_type, ends, labelled, notes), {}
-        indexes[node_type] = NodeIndex(node_type, ids, config.unknown_ids == "drop", notes)
+            listed = len(ids)
+        drop = config.unknown_ids != "error"  # after `add`, only a split can name another id
+        indexes[node_type] = NodeIndex(node_type, ids, drop, notes, len(ids) - listed)
         nodes[node_type] = NodeSet(len(ids), ids.cast(pa.string()))
         features = node_table.features if node_table else []
         earlier = None if fitted is None else fitted.get(node_type, [])
@@ -59,6 +66,7 @@ def assemble(
             loader,
             spill,
             config.sparse_features,
+            listed,
         ):
             encoders[node_type] = records
     relations = merge([edge_list.numbered(indexes) for edge_list in edge_lists])

@@ -2,22 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gahne.data.tables.dates import parse_days
+from dgl_gahne.data.tables.numbers import parse_numbers
+from dgl_gahne.data.tables.patterns import NO_VALUE, matching
 from dgl_gahne.errors import GahneError
 
 TEXT = pa.large_string()
-NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-# How databases, R, pandas and spreadsheets write "no value" among numbers and dates.
-NO_VALUE = r"(?i)^(|n/?a|nan|nat|null|none|\\N|[-?.]|[+-]?inf(inity)?|#[a-z/0]+[!?]?)$"
-
-
-def matching(texts: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(texts, pattern).to_numpy(zero_copy_only=False)
 
 
 def _lengths(lists: pa.Array) -> np.ndarray:
@@ -71,8 +66,10 @@ class Column:
     name: str
     cells: pa.Array  # as stored: text in a text file, any type in Parquet
     origin: Origin
-    decimal: str | None = "."  # None: a dot, unless it could be a thousands mark
-    slots: frozenset[tuple[Path, int]] = frozenset()  # file and position: what makes two the same
+    decimal: str | None = "."  # None: the mark that fits all cells
+    slots: frozenset[object] = frozenset()  # table and position: what makes two the same
+    separator: str | None = None  # of the text file that it is from
+    categorical: bool = False  # as pandas marks it
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -150,59 +147,22 @@ class Column:
         """[rows] float64, NaN where a cell has no finite value."""
         cells = self.cells
         if self.holds_lists or not self.holds_numbers:
-            cells = pc.replace_substring(self.text, "\N{MINUS SIGN}", "-")
-            mark = self.decimal or "."
-            valid = matching(cells, "^" + NUMBER.replace(r"\.", f"[{mark}]") + "$")
-            self.require(
-                valid | matching(cells, NO_VALUE),
-                f"is not a number. Write it like -1234{mark}5, with no thousands marks or "
-                f"units, or set the table's `decimal` to its decimal mark.{advice}",
-            )
-            cells = pc.if_else(valid, pc.replace_substring(cells, ",", "."), None)
-            if self.decimal is None:
-                self._refuse_thousands_dots(cells.fill_null("0"))
+            cells = parse_numbers(self.text, self.decimal, self.separator, self.require, advice)
+        elif pa.types.is_decimal(cells.type):  # Arrow's direct cast is off in the last digit
+            cells = cells.cast(TEXT)
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return np.where(np.isfinite(values), values, np.nan)
 
-    def _refuse_thousands_dots(self, numbers: pa.Array) -> None:
-        """Refuse 991 beside 1.008, unless another cell, like 0.125, 2.5 or 1200, settles it.
+    def days(self, date_format: str | None, day_first: bool | None = None) -> np.ndarray:
+        """[rows] float64 days since 1970 in UTC, NaN where a cell has no value.
 
-        Fixed three decimals have no whole number but 0 among them. If those are thousands after
-        all, every value is off by the same factor, which keeps their order and ratios.
+        `day_first` is the order of dates like 01/02/2024 where the column itself does not tell.
         """
-        dotted = pc.match_substring(numbers, ".").to_numpy(zero_copy_only=False)
-        either_way = r"^[+-]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
-        # The first cells settle most columns, which spares a pass over millions.
-        if (
-            dotted.any()
-            and all(matching(part, either_way).all() for part in (numbers[:1000], numbers))
-            and matching(numbers, r"^[+-]?0*[1-9]\d*$").any()
-        ):
-            self.require(
-                ~dotted,
-                "may have a thousands mark, as the column holds only whole numbers below 1000 and "
-                "numbers with three digits after a dot. Save it without thousands marks, or set "
-                'the table\'s `decimal: "."` if these are decimals.',
-            )
-
-    def days(self, date_format: str | None) -> np.ndarray:
-        """[rows] float64 days since 1970 in UTC, NaN where a cell has no value."""
-        import pandas as pd
-
         pattern = None if pa.types.is_temporal(self.cells.type) else date_format
         try:
-            times = pd.to_datetime(
-                self.text.to_pandas(), format=pattern or "ISO8601", utc=True, errors="coerce"
-            )
+            return parse_days(self.text, pattern, day_first, self.require)
         except ValueError as error:
             raise GahneError(f"The `date_format` of '{self.name}' is wrong: {error}") from error
-        stamps = times.dt.tz_localize(None).to_numpy().astype("datetime64[s]")
-        self.require(
-            ~np.isnat(stamps) | matching(self.text, NO_VALUE),
-            f"is not a date like {pattern or '2024-01-31'}. Set the feature's `date_format`, such "
-            "as '%d/%m/%Y' for the day first or '%m/%d/%Y' for the month first.",
-        )
-        return (stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 
     def vectors(self, list_separator: str | None) -> np.ndarray:
         """[rows, width] floats from lists, or from text like `[1, 2]`; NaN in an empty row."""

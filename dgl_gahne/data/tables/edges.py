@@ -31,7 +31,7 @@ class EdgeList:
         has_edge = has_src & has_dst
         if empty := np.count_nonzero(~has_edge):
             notes.append(
-                f"{config.name}: {empty:,} rows of {config.file} make no edge, as "
+                f"{config.name}: {empty:,} rows of {config.title} make no edge, as "
                 f"{config.src.column} or {config.dst.column} is empty (the first is at "
                 f"{Path(src.origin.of(int(has_edge.argmin()))).name})"
             )
@@ -40,8 +40,8 @@ class EdgeList:
 
     def numbered(self, indexes: dict[str, NodeIndex]) -> Relation:
         config = self.config
-        src = indexes[config.src.type].find(self.src, f"{config.file}, {config.src.column}")
-        dst = indexes[config.dst.type].find(self.dst, f"{config.file}, {config.dst.column}")
+        src = indexes[config.src.type].find(self.src, f"{config.title}, {config.src.column}")
+        dst = indexes[config.dst.type].find(self.dst, f"{config.title}, {config.dst.column}")
         rows = self.src.rows
         if not (np.array_equal(rows, self.dst.rows) and np.diff(rows).all()):
             src_items, dst_items = self._pairs()

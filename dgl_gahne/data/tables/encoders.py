@@ -14,6 +14,7 @@ import scipy.sparse
 
 from dgl_gahne.config.tables import DENSE_VOCABULARY, MAX_FEATURE_WIDTH, MAX_VOCABULARY, Feature
 from dgl_gahne.data.tables.column import TEXT, Column, Items
+from dgl_gahne.data.tables.dates import day_comes_first
 from dgl_gahne.data.tables.ids import positions
 from dgl_gahne.data.tables.spelling import doubts, normalise
 from dgl_gahne.errors import GahneError
@@ -294,7 +295,11 @@ def column_encoder(
             advice = " If these are codes, set the feature's `kind` to category."
             return Numbers(column.numbers(advice), state)
         case "date":
-            return Dates(column.days(feature.date_format), state)
+            # Later tables may have too few dates to tell the order, so it is kept.
+            order = state.get("day_first") if state else day_comes_first(column.text)
+            dates = Dates(column.days(feature.date_format, order), state)
+            dates.state = state or dates.state | {"day_first": order}
+            return dates
         case "vector":
             return Vectors(feature.name, column.vectors(feature.list_separator), state)
     items = _words(column) if kind == "text" else column.items(feature.list_separator)

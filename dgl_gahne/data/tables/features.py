@@ -17,6 +17,7 @@ from dgl_gahne.data.tables.encoders import (
     matrix_encoder,
 )
 from dgl_gahne.data.tables.kinds import infer_kind
+from dgl_gahne.data.tables.sentences import sentence_encoder
 from dgl_gahne.data.tables.table import Table, TableLoader
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import NodeSet
@@ -35,10 +36,12 @@ def add_features(
     loader: TableLoader,
     spill: Path,
     sparse: bool,
+    listed: int,
 ) -> list[State]:
     """Set the features of `nodes`, and return a JSON record of each encoder.
 
     `fitted` is such a result, to be applied again. A large array is mapped from the file `spill`.
+    The first `listed` nodes are those of the table, and the rest get zeros.
     """
     by_name = {feature.name: feature for feature in features}
     records: list[State] = [{"name": name} for name in by_name] if fitted is None else fitted
@@ -53,8 +56,13 @@ def add_features(
         feature, state = by_name[record["name"]], record.get("state")
         if feature.file:
             kind = "vector"
-            matrix = _matrix(feature.file, nodes, loader)
+            matrix = _matrix(feature.file, listed, loader)
             encoder = matrix_encoder(feature.file, matrix, sparse, state)
+        elif feature.encoder:
+            kind = "text"
+            encoder = sentence_encoder(feature.encoder, table[feature.name], loader.sources, state)
+        elif state and "probe" in state:
+            raise GahneError(f"'{feature.name}' had an `encoder` in training. Restore it.")
         else:
             column = table[feature.name]
             kind = record.get("kind") or feature.kind or infer_kind(feature, column)
@@ -64,7 +72,7 @@ def add_features(
         filled = f", {encoder.filled:,} cells filled" if encoder.filled else ""
         wide = f"{encoder.width:,} wide"
         if encoder.sparse is not None:
-            nodes.sparse[feature.name] = encoder.sparse
+            nodes.sparse[feature.name] = _with_rows(encoder.sparse, nodes.count)
             wide = f"{encoder.sparse.shape[1]:,} wide, sparse"
         summaries.append(f"{feature.name} ({kind}, {wide}{filled})")
         loader.notes.extend(f"{node_type} {feature.name}: {each}" for each in encoder.remarks)
@@ -79,26 +87,33 @@ def add_features(
     if bounds[-1]:
         spans = list(pairwise(bounds))
         nodes.feature_spans = dict(zip(expected, spans, strict=True))
-        nodes.features = _side_by_side(encoders, spans, nodes.count, spill)
+        nodes.features = _side_by_side(encoders, spans, listed, nodes.count, spill)
     return results
 
 
-def _matrix(file: str, nodes: NodeSet, loader: TableLoader) -> Any:
+def _with_rows(matrix: Any, count: int) -> Any:
+    if matrix.shape[0] < count:
+        matrix = matrix.copy()
+        matrix.resize(count, matrix.shape[1])
+    return matrix
+
+
+def _matrix(file: str, count: int, loader: TableLoader) -> Any:
     path = loader.sources.find_one(file)
     matrix = load_matrix(path)
-    if matrix.shape[0] != nodes.count:
+    if matrix.shape[0] != count:
         raise GahneError(
-            f"{path} has {matrix.shape[0]:,} rows for {nodes.count:,} nodes. Give it one row a "
+            f"{path} has {matrix.shape[0]:,} rows for {count:,} nodes. Give it one row a "
             "node, in the order of the node table."
         )
     return matrix
 
 
 def _side_by_side(
-    encoders: list[Encoder], spans: list[tuple[int, int]], count: int, spill: Path
+    encoders: list[Encoder], spans: list[tuple[int, int]], listed: int, count: int, spill: Path
 ) -> np.ndarray:
     first, *others = encoders
-    if not others and isinstance(first, Vectors) and first.usable_as_is:
+    if not others and isinstance(first, Vectors) and first.usable_as_is and listed == count:
         return first.matrix
     half = all(isinstance(each, Vectors) and each.matrix.dtype == np.float16 for each in encoders)
     shape, dtype = (count, spans[-1][1]), np.float16 if half else np.float32
@@ -113,5 +128,5 @@ def _side_by_side(
                 "Free some space, move `data.cache`, or use fewer features."
             ) from error
     for encoder, (start, stop) in zip(encoders, spans, strict=True):
-        encoder.write(out[:, start:stop])
+        encoder.write(out[:listed, start:stop])
     return out

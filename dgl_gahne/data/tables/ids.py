@@ -31,6 +31,20 @@ def collect(mentions: list[pa.Array]) -> pa.Array:
     return ids.take(pc.sort_indices(keys, [("length", "ascending"), ("id", "ascending")]))
 
 
+def with_unknown(
+    node_type: str, ids: pa.Array, mentions: list[Items], notes: list[str]
+) -> pa.Array:
+    """A table's `ids`, and after them those that only `mentions` have."""
+    lacking = (each.values.filter(positions(each.values, ids) < 0) for each in mentions)
+    unknown = collect([ids[:0], *lacking])
+    if len(unknown):
+        notes.append(
+            f"{len(unknown):,} ids are not in the table of {node_type}, and are added as nodes "
+            f"without features: {examples(unknown)}"
+        )
+    return pa.concat_arrays([ids, unknown])
+
+
 @dataclass(frozen=True)
 class NodeIndex:
     """Numbers the ids of one node type."""
@@ -39,6 +53,7 @@ class NodeIndex:
     ids: pa.Array  # distinct; a node's number is its position
     drop_unknown: bool
     notes: list[str]
+    added: int = 0  # the last nodes, which the type's table lacks
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -58,7 +73,8 @@ class NodeIndex:
             raise GahneError(
                 f"{summary}. The first is at {items.place(int(numbers.argmin()))}. The known ids "
                 f"look like {examples(self.ids) or 'nothing: there are none'}. Correct or add "
-                "them, or set `data.unknown_ids: drop` to leave them out."
+                "them, or set `data.unknown_ids` to `add` to keep them as nodes without features, "
+                "or to `drop` to leave them out."
             )
         self.notes.append(f"{summary} (left out)")
         return numbers

@@ -9,15 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gahne.config.tables import Feature, FeatureKind
-from dgl_gahne.data.tables.column import NO_VALUE, NUMBER, Column, matching
+from dgl_gahne.data.tables.column import Column
+from dgl_gahne.data.tables.dates import DATE_LIKE
+from dgl_gahne.data.tables.patterns import NO_VALUE, NUMBER, matching
 from dgl_gahne.data.tables.spelling import normalise
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE_LIKE = (
-    rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
-    rf"|\d\d?[ -]{_MONTH}[ -]\d+|{_MONTH} \d\d?,? \d+)([ T]\d.*)?$"
-)
-_NUMBER_LIKE = rf"^({NUMBER}|[(+\-\x{{2212}}]*\p{{Sc}}? ?\d[\d.,' ]*[-)%\p{{Sc}}]?)$"
+_NUMBER_LIKE = rf"^({NUMBER}|[(+\-\x{{2212}}]*\p{{Sc}}? ?\d[\d.,'\x{{2019}} ]*[-)%\p{{Sc}}]?)$"
 _DECIMAL = r"[+-]?\d*\.\d*(?:[eE][+-]?\d+)?"
 _VECTOR_LIKE = (
     rf"^([\[({{]\s*{NUMBER}([\s,;]+(?i:{NUMBER}|nan|-?inf))*\s*[\])}}]"
@@ -32,7 +29,7 @@ def infer_kind(feature: Feature, column: Column) -> FeatureKind:
     if column.holds_lists:
         return "vector" if column.holds_numbers else "category"
     if column.holds_numbers:
-        return "number"
+        return "category" if column.categorical else "number"
     if feature.list_separator:
         return "category"
     cells = column.text.filter(~matching(column.text, NO_VALUE))
@@ -43,12 +40,13 @@ def infer_kind(feature: Feature, column: Column) -> FeatureKind:
     def mostly(pattern: str) -> bool:
         return bool(matching(cells, pattern).mean() >= 0.5)
 
-    if mostly(_DATE_LIKE):
+    if mostly(DATE_LIKE):
         return "date"
     if mostly(_VECTOR_LIKE):
-        return "vector"
+        return "category" if column.categorical else "vector"
     if mostly(_NUMBER_LIKE):
-        return "category" if matching(cells, r"^0\d+$").any() else "number"  # codes like 007
+        codes = column.categorical or matching(cells, r"^0\d+$").any()  # like 007
+        return "category" if codes else "number"
     words = mostly(r"\s|[\p{Han}\p{Hiragana}\p{Katakana}]{6}")
     varied = pc.count_distinct(cells).as_py() > len(cells) / 2
     return "text" if matching(cells, r"\|").mean() > 0.1 or (words and varied) else "category"

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from dgl_gahne.config.tables import LabelTable
-from dgl_gahne.data.tables.column import NO_VALUE, TEXT, Column, matching
+from dgl_gahne.data.tables.column import TEXT, Column
 from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.node_column import one_each
+from dgl_gahne.data.tables.patterns import NO_VALUE, matching
 from dgl_gahne.data.tables.spelling import doubts, examples, normalise
 from dgl_gahne.errors import GahneError, suggest
 
@@ -67,12 +68,17 @@ def _class_names(config: LabelTable, present: set[str], notes: list[str]) -> lis
         return names
     if len(present) > MAX_CLASSES:
         raise GahneError(
-            f"The column '{config.column}' of {config.file} has {len(present):,} different values, "
-            f"and the limit is {MAX_CLASSES:,} classes. Check `data.labels.column`."
+            f"The column '{config.column}' of {config.title} has {len(present):,} different "
+            f"values, and the limit is {MAX_CLASSES:,} classes. Check `data.labels.column`."
         )
     names = sorted(present, key=int) if _are_integers(present) else sorted(present)
     texts = pa.array(names, TEXT)
     notes += doubts(texts, "classes")
     if len(blanks := texts.filter(matching(texts, NO_VALUE))):
         notes.append(f"labels: {examples(blanks)} is read as a class; an empty cell means no label")
+    if _are_integers(names) and (negative := [name for name in names if name.startswith("-")]):
+        notes.append(
+            f"labels: {examples(negative)} is read as a class. If it means no label, leave those "
+            "cells empty, or list the real ones in `data.labels.classes`"
+        )
     return names

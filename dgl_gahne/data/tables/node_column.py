@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dgl_gahne.config.tables import LabelTable, NodeTable
-from dgl_gahne.data.tables.column import Column, Items, matching
+from dgl_gahne.data.tables.column import Column, Items
 from dgl_gahne.data.tables.ids import NodeIndex
+from dgl_gahne.data.tables.patterns import matching
 from dgl_gahne.data.tables.table import TableLoader
 from dgl_gahne.errors import GahneError
 
@@ -25,24 +26,24 @@ class NodeColumn:
         table = loader.load(config, [config.id, name])
         column = table[name]
         if config.id is None:
-            return cls(column, None, config.file)
+            return cls(column, None, config.title)
         ids = table[config.id]
         has_id = ~matching(ids.text, "^$")
         if not has_id.all():
             has_id[np.setdiff1d(np.arange(len(ids)), column.items().rows)] = True
             ids.require(has_id, f"is no id for the row's {name}. Give it an id, or delete it.")
-        return cls(column, ids.items(), config.file)
+        return cls(column, ids.items(), config.title)
 
     def nodes(self, index: NodeIndex) -> np.ndarray:
         """[rows] the node that each row is about, or -1."""
         if self.ids is None:
-            if len(self.column) != len(index):
+            if len(self.column) != (listed := len(index) - index.added):
                 raise GahneError(
-                    f"{self.file} has {len(self.column):,} rows for {len(index):,} "
+                    f"{self.file} has {len(self.column):,} rows for {listed:,} "
                     f"{index.node_type} nodes. Give it one row a node, or set `id` to its column "
                     "of ids."
                 )
-            return np.arange(len(index))
+            return np.arange(listed)
         nodes = np.full(len(self.column), -1)
         nodes[self.ids.rows] = index.find(self.ids, str(self.file))
         return nodes

@@ -5,8 +5,9 @@ import pyarrow as pa
 
 from dgl_gahne.config.tables import NodeTable
 from dgl_gahne.data.tables.arrays import load_matrix
-from dgl_gahne.data.tables.column import TEXT, Items, matching
+from dgl_gahne.data.tables.column import TEXT, Items
 from dgl_gahne.data.tables.ids import distinct, positions
+from dgl_gahne.data.tables.patterns import matching
 from dgl_gahne.data.tables.suspect_ids import refuse_rounded
 from dgl_gahne.data.tables.table import Table, TableLoader
 
@@ -17,8 +18,8 @@ def read_nodes(config: NodeTable, loader: TableLoader) -> tuple[pa.Array, Table]
         count = load_matrix(loader.sources.find_one(config.features[0].name)).shape[0]
         return pa.array(np.arange(count)).cast(TEXT), {}
     features = [feature.column for feature in config.features if feature.column]
-    if config.file and (arrays := [feature.file for feature in config.features if feature.file]):
-        loader.sources.require_order(config.file, arrays[0])
+    if config.title and (arrays := [feature.file for feature in config.features if feature.file]):
+        loader.sources.require_order(config, arrays[0])
     table = loader.load(config, [config.id, *features])
     column = table[config.id]
     column.require(~matching(column.text, "^$"), "is no id. Give the row an id, or delete it.")
@@ -32,5 +33,5 @@ def read_nodes(config: NodeTable, loader: TableLoader) -> tuple[pa.Array, Table]
                 "is also the id of an earlier row. Delete one, or set "
                 f"`unique_by: {config.id}` to read only the first.",
             )
-        loader.notes.append(f"{config.file}: {len(column) - len(ids):,} rows repeat an id")
+        loader.notes.append(f"{config.title}: {len(column) - len(ids):,} rows repeat an id")
     return ids, {name: table[name] for name in features}

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dgl_gahne.data.tables.column import matching
+from dgl_gahne.data.tables.patterns import matching
 
 
 def normalise(texts: pa.Array, form: Literal["NFC", "NFKC"] = "NFC") -> pa.Array:

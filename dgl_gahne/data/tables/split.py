@@ -9,13 +9,15 @@ import pyarrow as pa
 
 from dgl_gahne.config.tables import IdFile, LabelTable, NodeTable, Split, TableFile
 from dgl_gahne.data.splits import has_label, strata_of, stratified_split
-from dgl_gahne.data.tables.column import TEXT, Column, Items, Origin, matching
+from dgl_gahne.data.tables.column import TEXT, Column, Items, Origin
 from dgl_gahne.data.tables.column_names import MissingColumnError
+from dgl_gahne.data.tables.formats.streams import open_bytes
+from dgl_gahne.data.tables.formats.text import text_blocks
 from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.node_column import NodeColumn, one_each
+from dgl_gahne.data.tables.patterns import matching
 from dgl_gahne.data.tables.sources import MissingFileError
 from dgl_gahne.data.tables.table import TableLoader
-from dgl_gahne.data.tables.text_files import open_text
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, TEST, TRAIN, VALID
 
@@ -82,7 +84,7 @@ def _load_column(tables: Tables, name: str, loader: TableLoader) -> NodeColumn:
     try:
         return NodeColumn.load(label_table, name, loader)
     except MissingColumnError:
-        if node_table and node_table.file:
+        if node_table and node_table.title:
             with suppress(MissingColumnError):
                 return NodeColumn.load(node_table, name, loader)
         raise
@@ -124,8 +126,8 @@ def _read_ids(entry: IdFile, loader: TableLoader) -> Items:
     path = loader.sources.find_one(entry.file)
     if path.suffix.lower() == ".npy":
         return loader.load(TableFile.model_validate({"file": entry.file}), ["0"])["0"].items()
-    with open_text(path, "utf-8") as text:
-        ids = list(text)
+    with open_bytes(path) as (stream, _):
+        ids = "".join(text_blocks(stream, "utf-8", str(path))).split("\n")[:-1]
     lines = np.arange(1, len(ids) + 1)
     if entry.line is not None:
         if entry.line > len(ids):

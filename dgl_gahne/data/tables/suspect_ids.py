@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from dgl_gahne.data.tables.column import Items, matching
+from dgl_gahne.data.tables.column import Items
+from dgl_gahne.data.tables.patterns import matching
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import Relation
 

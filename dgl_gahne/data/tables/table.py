@@ -1,26 +1,25 @@
 """Loading the wanted columns of a table, whatever its format and however many files it has."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dgl_gahne.config.addresses import is_server
 from dgl_gahne.config.tables import TableFile
-from dgl_gahne.data.tables.arrays import load_npy
-from dgl_gahne.data.tables.column import NUMBER, TEXT, Column, Origin, matching
-from dgl_gahne.data.tables.column_names import locate, locate_by_position
-from dgl_gahne.data.tables.delimited import read_rows
-from dgl_gahne.data.tables.dialect import find_dialect
+from dgl_gahne.data.tables.column import TEXT, Column, Origin
+from dgl_gahne.data.tables.column_names import MissingColumnError, matches
+from dgl_gahne.data.tables.databases import connect, engine_of
+from dgl_gahne.data.tables.formats import read_file
+from dgl_gahne.data.tables.formats.cells import Cells, Request
+from dgl_gahne.data.tables.patterns import NUMBER, matching
 from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.suspect_ids import refuse_rounded
-from dgl_gahne.errors import GahneError
 
 Table = dict[str, Column]  # by the names that the config uses
-
-_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".npz", ".mat", ".pkl"}
 
 
 @dataclass(frozen=True)
@@ -31,95 +30,111 @@ class TableLoader:
     notes: list[str]
 
     def load(self, options: TableFile, wanted: Iterable[str | None]) -> Table:
-        assert options.file is not None
         names = list(dict.fromkeys(n for n in [*wanted, options.unique_by] if n is not None))
-        parts = [self._load_file(path, options, names) for path in self.sources.find(options.file)]
-        table = _stack(parts)
+        table = self._load(options, names)
         if not len(table[names[0]]):
-            self.notes.append(f"{options.file} has no rows")
+            self.notes.append(f"{options.title} has no rows")
         if options.unique_by is None:
             return table
         key = table[options.unique_by]
         kept = _first_rows(key)
         if repeats := len(key) - len(kept):
             self.notes.append(
-                f"{options.file}: {repeats:,} rows repeat an earlier {key.name} and are left out"
+                f"{options.title}: {repeats:,} rows repeat an earlier {key.name} and are left out"
             )
         return {name: column.take(kept) for name, column in table.items()}
 
-    def _load_file(self, path: Path, options: TableFile, names: list[str]) -> Table:
-        suffix = path.suffix.lower()
-        if suffix in _OTHER_FORMATS:
-            raise GahneError(
-                f"{path} is not in a table format read here. Save it as CSV or Parquet."
-            )
-        lines = None
-        if suffix in (".parquet", ".pq"):
-            positions, cells = _read_parquet(path, names)
-        elif suffix == ".npy":
-            positions, cells = _read_npy(path, names)
-        elif dialect := find_dialect(path, options, names, self.notes):
-            positions, (cells, lines) = (
-                dialect.positions,
-                read_rows(path, options.encoding, dialect),
-            )
-        else:
-            nowhere = Origin([str(path)], np.zeros(1, int), np.zeros(0, int))
-            return {name: Column(name, pa.array([], TEXT), nowhere) for name in names}
+    def load_all(self, options: TableFile, most_rows: int | None = None) -> Table:
+        """Every column that has a name. Only a database stops at `most_rows`."""
+        return self._load(options, None, most_rows)
 
-        place = f"{path}, row" if lines is None else f"{path}, line"
-        numbers = np.arange(1, len(cells[0]) + 1) if lines is None else lines
-        origin = Origin([place], np.zeros(1, int), numbers)
-        table = {
-            name: Column(
-                name,
-                _plain(array),
-                origin,
-                options.decimal,
-                frozenset({(path.resolve(), position)}),
-            )
-            for name, position, array in zip(names, positions, cells, strict=True)
-        }
-        if lines is not None and len(lines):
-            in_file_order = [table[name] for _, name in sorted(zip(positions, names, strict=True))]
-            _refuse_totals(in_file_order)
-            if options.header is not False:
-                _refuse_repeated_header(in_file_order)
-        return table
+    def _load(self, options: TableFile, names: list[str] | None, most: int | None = None) -> Table:
+        address, parts = self.sources.address(options), []
+        places: list[str] | list[Path] = (
+            [address] if is_server(address) else self.sources.find(address)
+        )
+        for place in places:
+            name = f"{options.title} in {place}" if not options.file else str(place)
+            name += f", {options.table}" * bool(options.file and options.table)
+            request = Request(name, options, names, self.notes)
+            if isinstance(place, str) or engine_of(place):
+                with connect(place) as database:
+                    parts.append(_columns(database.read(request, most), request, place))
+            elif len(places) > 1 and not place.stat().st_size:
+                self.notes.append(f"{options.title}: the part {place.name} is empty")
+                parts.append(_columns(Cells.none(request), request, place))
+            else:
+                parts.append(self._load_part(place, request))
+            names = names or list(parts[-1]) or None
+        return _stack(parts)
 
-
-def _read_parquet(path: Path, names: list[str]) -> tuple[list[int], list[pa.ChunkedArray]]:
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as file:
-            stored = file.schema_arrow.names
-            positions = locate(names, stored, path)
-            table = file.read([stored[position] for position in set(positions)])
-    except (OSError, pa.ArrowException) as error:
-        raise GahneError(f"Cannot read {path} as Parquet: {error} Export it again.") from error
-    return positions, [table[stored[position]] for position in positions]
+    def _load_part(self, path: Path, request: Request) -> Table:
+        """A column that the file lacks may be in the name of a folder."""
+        partition, wanted = self.sources.partition(path), request.columns
+        try:
+            table = _columns(read_file(path, request), request, path)
+            added = {key: value for key, value in partition.items() if wanted is None}
+        except MissingColumnError:
+            values = list(partition.values())
+            found = zip(wanted or (), matches(wanted or (), list(partition)), strict=True)
+            if not (added := {name: values[places[-1]] for name, places in found if places}):
+                raise
+            request = replace(request, columns=[n for n in wanted or () if n not in added] or None)
+            table = _columns(read_file(path, request), request, path)
+        nowhere = Origin([str(path)], np.zeros(1, int), np.zeros(0, int))
+        origin = next((column.origin for column in table.values()), nowhere)
+        for name, value in added.items():
+            cells = pa.repeat(pa.scalar(value, TEXT), len(origin.numbers))
+            slots = frozenset({(path.resolve(), name.casefold())})
+            table.setdefault(name, Column(name, cells, origin, request.options.decimal, slots))
+        return {name: table[name] for name in wanted or table}
 
 
-def _read_npy(path: Path, names: list[str]) -> tuple[list[int], list[pa.Array]]:
-    array = load_npy(path)
-    positions = locate_by_position(names, array.shape[1], path)
-    native = array.dtype.newbyteorder("=")
-    return positions, [pa.array(array[:, position].astype(native)) for position in positions]
+def _columns(cells: Cells, request: Request, place: Path | str) -> Table:
+    options, lines = request.options, cells.lines
+    names = request.columns or [cells.names[position].strip() for position in cells.positions]
+    count = len(cells.columns[0]) if cells.columns else 0
+    numbers = np.arange(1, count + 1) if lines is None else lines
+    unit = "row" if lines is None else "line"
+    origin = Origin([f"{request.name}, {unit}"], np.zeros(1, int), numbers)
+    source = place.resolve() if isinstance(place, Path) else place
+    within = (options.table or options.query or "").casefold()
+    table = {
+        name: Column(
+            name,
+            _plain(array),
+            origin,
+            options.decimal,
+            frozenset({(source, within, position)} if count else ()),
+            cells.separator,
+            cells.names[position] in cells.categorical,
+        )
+        for name, position, array in zip(names, cells.positions, cells.columns, strict=True)
+        if name
+    }
+    in_file_order = [
+        table[name] for _, name in sorted(zip(cells.positions, names, strict=True)) if name
+    ]
+    typed_by_hand = lines is not None and all(each.cells.type == TEXT for each in in_file_order)
+    if typed_by_hand and count and table:
+        _refuse_totals(in_file_order)
+        if options.header is not False:
+            _refuse_repeated_header(in_file_order)
+    return table
 
 
 def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One contiguous array, of a type that every Arrow function takes."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    if pa.types.is_string(cells.type) or pa.types.is_null(cells.type):
+    if cells.type in (pa.string(), pa.string_view(), pa.null()):
         cells = cells.cast(TEXT)
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
 def _stack(parts: list[Table]) -> Table:
     """The rows of several files, in order."""
-    parts = [part for part in parts if len(next(iter(part.values())))] or parts[:1]
+    parts = [part for part in parts if any(map(len, part.values()))] or parts[:1]
     if len(parts) == 1:
         return parts[0]
     origins = [next(iter(part.values())).origin for part in parts]
@@ -134,7 +149,7 @@ def _stack(parts: list[Table]) -> Table:
         alike = all(column.cells.type == first.cells.type for column in columns)
         cells = pa.concat_arrays([column.cells if alike else column.text for column in columns])
         slots = frozenset().union(*(column.slots for column in columns))
-        table[name] = Column(name, cells, origin, first.decimal, slots)
+        table[name] = replace(first, cells=cells, origin=origin, slots=slots)
     return table
 
 

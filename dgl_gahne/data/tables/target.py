@@ -40,10 +40,16 @@ class Target:
         if config is None:
             return None
         try:
-            if config.id is None and node_table and node_table.file != config.file:
-                loader.sources.require_order(config.file, f"the {config.type} nodes")
-                if node_table.file:
-                    loader.sources.require_order(node_table.file, config.file)
+            # Two reads of one file give its rows in one order, which a database does not promise.
+            same = node_table and node_table.location == config.location
+            if (
+                config.id is None
+                and node_table
+                and (not same or loader.sources.is_database(config))
+            ):
+                loader.sources.require_order(config, f"the {config.type} nodes")
+                if node_table.title:
+                    loader.sources.require_order(node_table, config.title)
             cells = NodeColumn.load(config, config.column, loader)
         except (MissingFileError, MissingColumnError) as error:
             if not optional:
@@ -60,7 +66,7 @@ class Target:
         own = self.cells.column
         if any(column.slots & own.slots for column in inputs):
             raise GahneError(
-                f"The column '{own.name}' of {self.config.file} is the label, and also {use}. "
+                f"The column '{own.name}' of {self.config.title} is the label, and also {use}. "
                 "The model would read the answer from it: take it out there."
             )
 
@@ -68,8 +74,8 @@ class Target:
         config, cells, notes = self.config, self.cells, self.loader.notes
         if self.optional:
             index = replace(index, drop_unknown=True)
-            if cells.ids is None and len(cells.column) != len(index):
-                notes.append(f"labels: left out, as {config.file} no longer has one row a node")
+            if cells.ids is None and len(cells.column) != len(index) - index.added:
+                notes.append(f"labels: left out, as {config.title} no longer has one row a node")
                 return None
         classes, values = read_labels(config, cells.column, cells.nodes(index), index, notes)
         tables = config, self.node_table
@@ -77,7 +83,7 @@ class Target:
         if not self.optional and TRAIN not in parts:
             raise GahneError(
                 f"No {index.node_type} is both labelled and in the training split. Check the "
-                f"column '{config.column}' of {config.file}, and `data.split`."
+                f"column '{config.column}' of {config.title}, and `data.split`."
             )
         return Labels(index.node_type, classes, values, parts)
 
@@ -89,7 +95,7 @@ def mentioned_ids(
     ids = collect([items.values for items in ends])
     # A label must not bring back a node that the changed edges no longer have.
     if target and target.cells.ids and not target.optional:
-        labelled, file = target.cells.ids.values, target.config.file
+        labelled, file = target.cells.ids.values, target.config.title
         isolated = labelled.filter(positions(labelled, ids) < 0)
         if len(ids) and 0 < len(isolated) == len(labelled):
             raise GahneError(

@@ -1,0 +1,125 @@
+"""Delimited text. Arrow parses it, a block at a time, so that each row's line is known."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from dgl_gahne.data.tables.column import TEXT
+from dgl_gahne.data.tables.column_names import matches
+from dgl_gahne.data.tables.formats.cells import Cells, Request, filled_rows
+from dgl_gahne.data.tables.formats.header import HEAD_ROWS, likeliest_header, locate_columns
+from dgl_gahne.data.tables.formats.text import MAX_LINE
+from dgl_gahne.errors import GahneError
+
+_QUOTES = "set the table's `quoting: false` if its quotes are ordinary characters"
+
+
+def _parse(text: str, mark: str, quoted: bool, names: list[str]) -> tuple[pa.Table, list]:
+    """The rows as text, and those of another width. Without `names`, the first row gives them."""
+    # Arrow would take the spaces before a quote for the cell's start, and two spaces for a cell.
+    cell = rf'(?<![^{re.escape(mark)}\n]) *+("(?:[^"]++|"")*+"?)' if quoted else "((?!))"
+    if any(each in f"\n{text}\n" for each in (["  ", " \n", "\n "] if mark == " " else [' "'])):
+        text = re.sub(cell + r"|(?<![^ \n]) +| +(?=\n|$)" * (mark == " "), r"\1", text)
+    data, odd = pa.py_buffer(f"{text}\n".encode()), list[csv.InvalidRow]()
+    reading = csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names)
+    parsing = csv.ParseOptions(delimiter=mark, quote_char=quoted and '"', newlines_in_values=True)
+    parsing.ignore_empty_lines = False
+    parsing.invalid_row_handler = lambda row: odd.append(row) or "skip"  # type: ignore[func-returns-value]
+    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT))
+    return csv.read_csv(data, reading, parsing, as_text), odd
+
+
+def _split_head(head: list[str], request: Request) -> tuple[str, list[list[str]]]:
+    """The separator, and the cells of the first lines."""
+    options, wanted = request.options, request.columns
+    marks = options.separator or ("\t,;| " if wanted else "\t,;|")
+    rows: dict[str, list[list[str]]] = {mark: [[] for _ in head] for mark in marks}
+    for n, line in enumerate(head):
+        text = "\n".join(head[n : n + 4]) if line.count('"') % 2 else line  # a wrapped name
+        for mark in marks:
+            with suppress(pa.ArrowInvalid):  # from an open quote
+                rows[mark][n] = _parse(text, mark, options.quoting is not False, [])[0].column_names
+        if wanted and any(all(matches(wanted, rows[m][n])) for m in marks if m != " "):
+            break
+    if options.header is not False:
+        found = {mark: likeliest_header(rows[mark], wanted) for mark in marks}
+        # A title's words may include a column's name, so spaces lose a tie. With one column, a
+        # comma is safer than a tab, as a row with more cells is then an error.
+        mark = max(
+            marks, key=lambda m: (found[m][0], m != " ", len(rows[m][found[m][1]]), m == ",")
+        )
+        return mark, rows[mark]
+    needed = max((int(each) + 1 for each in wanted or () if each.isdecimal()), default=1)
+    widths = {mark: len(next(filter(any, rows[mark]), [])) for mark in marks}
+    mark, *others = [m for m in marks if widths[m] >= max(needed, 2)] or [
+        max(marks, key=widths.__getitem__)
+    ]
+    for other in others if mark != "\t" else ():
+        # As in `0 1 {'a': 2, 'b': 3}`, the wanted cells may end before the first comma.
+        starts = (re.split(f'[{mark}"]', line)[0].strip() for line in head if line.strip())
+        if other == ";" or all(start.count(other) >= needed for start in starts):
+            raise GahneError(f"{request.name} has both {mark!r} and {other!r}. Set `separator`.")
+    return mark, rows[mark]
+
+
+def _refuse_swallowed(rows: pa.Table, lines: np.ndarray, between: str, name: str) -> None:
+    """Two stray quotes, as in `"Heroes` and `vinyl 12"`, make one cell of the rows between."""
+    for cells in rows.columns:
+        breaks, gaps = (pc.count_substring_regex(cells, p).to_numpy() for p in (r"\n+", between))
+        for row in np.flatnonzero((breaks > 0) & (gaps >= 0.8 * breaks * (rows.num_columns - 1))):
+            first, *more = cells[row].as_py().split("\n")
+            raise GahneError(
+                f"{name}, lines {lines[row]} to {lines[row] + len(more)}: the quote before "
+                f"{first[:40]!r} makes one cell of lines that look like rows. Delete it, or "
+                f"{_QUOTES}. If this is one cell, set `quoting: true`."
+            )
+
+
+def read_delimited(blocks: Iterator[str], request: Request) -> Cells:
+    name, quoting, skip, text = request.name, request.options.quoting, request.options.skip, ""
+    while text.count("\n") < skip + HEAD_ROWS and (more := next(blocks, "")):
+        text += more
+    if not text.split("\n", skip)[-1].strip() and not any(map(str.strip, blocks)):
+        return Cells.none(request)
+    head = text.split("\n", skip + HEAD_ROWS)[skip:-1]
+    mark, top = _split_head(head, request)
+    start, names, positions = locate_columns(top, request)
+    # Prose has a space after its commas, which tells it from rows unless those have one too.
+    between = re.escape(mark) + ("" if f"{mark} " in head[start] else "([^ ]|$)")
+    line, header = skip + start + 1, 0 if request.options.header is False else skip + start + 1
+    rest, parts, numbers = "", [], []
+    for block in chain([text.split("\n", line - 1)[-1]], blocks):
+        text, end = rest + block, line + rest.count("\n") + block.count("\n")
+        rows, odd = _parse(text, mark, quoting is not False, list(map(str, range(len(names)))))
+        spans = np.ones(len(rows) + len(odd), int)  # the lines of each record
+        regular = np.delete(np.arange(len(spans)), [row.number - 1 for row in odd])
+        if wrapped := line + len(spans) <= end:
+            spans[regular] += sum(pc.count_substring(each, "\n").to_numpy() for each in rows)
+        lines = line + spans.cumsum() - spans
+        for row in odd:
+            if row.number < len(spans) and row.text.replace('""', "").replace(mark, "").strip():
+                raise GahneError(
+                    f"{name}, line {lines[row.number - 1]}: expected {len(names)} cells, found "
+                    f"{row.actual_columns} in {row.text[:100]!r}. Mend the line: a cell that holds "
+                    f"{mark!r} needs double quotes. Or set `skip` or `separator`, or {_QUOTES}."
+                )
+        # The last record is the empty line that `_parse` adds, or one whose quote is still open.
+        kept = filled_rows(rows) & (regular < len(spans) - 1) & (lines[regular] > header)
+        numbers.append(lines[regular[kept]])
+        parts.append(rows.select(positions).filter(kept))
+        if wrapped and quoting is None:
+            _refuse_swallowed(rows.filter(kept), numbers[-1], between, name)
+        rest, line = text.split("\n", lines[-1] - line)[-1] if lines[-1] < end else "", lines[-1]
+        if len(rest) > MAX_LINE:
+            break
+    if rest:
+        raise GahneError(
+            f"{name}, line {line}: a quoted cell does not end. Close it, or {_QUOTES}."
+        )
+    return Cells(names, positions, pa.concat_tables(parts).columns, np.concatenate(numbers), mark)

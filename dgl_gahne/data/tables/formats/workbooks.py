@@ -1,0 +1,52 @@
+"""Excel and OpenDocument workbooks, through calamine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook
+
+from dgl_gahne.data.tables.column import TEXT
+from dgl_gahne.data.tables.formats.cells import Cells, Request, as_text, choose
+from dgl_gahne.data.tables.formats.header import HEAD_ROWS, locate_columns
+from dgl_gahne.errors import GahneError
+
+
+@contextmanager
+def _opened(stream: IO[bytes], name: str) -> Iterator[CalamineWorkbook]:
+    try:
+        with CalamineWorkbook.from_filelike(stream) as book:
+            yield book
+    except CalamineError as error:
+        raise GahneError(
+            f"Cannot read {name} as a workbook: {error}. Save it again, without a password."
+        ) from error
+
+
+def _filled_sheets(book: CalamineWorkbook) -> list[str]:
+    names = book.sheet_names
+    return names if len(names) == 1 else [n for n in names if book.get_sheet_by_name(n).height]
+
+
+def sheet_names(stream: IO[bytes], name: str) -> list[str]:
+    with _opened(stream, name) as book:
+        return _filled_sheets(book)
+
+
+def read_workbook(stream: IO[bytes], request: Request) -> Cells:
+    """Each cell has a type of its own, so all become text."""
+    options = request.options
+    with _opened(stream, request.name) as book:
+        sheets = book.sheet_names if options.table else _filled_sheets(book)
+        sheet = book.get_sheet_by_name(choose(options.table, sheets, "sheet", request.name))
+        rows = sheet.to_python(skip_empty_area=False)[options.skip :]
+    filled = [n for n, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
+    if not filled:
+        return Cells.none(request)
+    head = [list(map(as_text, row)) for row in rows[: filled[0] + HEAD_ROWS]]
+    start, names, positions = locate_columns(head, request)
+    kept = [n for n in filled if n >= start + (options.header is not False)]
+    columns = [pa.array([as_text(rows[n][p]) for n in kept], TEXT) for p in positions]
+    return Cells(names, positions, columns, np.array(kept, int) + options.skip + 1)
