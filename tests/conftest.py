@@ -1,4 +1,5 @@
 import os
+import secrets
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,28 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("the real data sets are not in ../shared/data")
     return SHARED_DATA
+
+
+@pytest.fixture
+def postgres():
+    """The address of a new, empty database."""
+    if not (server := os.environ.get("GAHNE_TEST_POSTGRES")):
+        pytest.skip("no PostgreSQL server: run `.ci/with-postgres make test`")
+    import psycopg
+
+    name = f"test_{secrets.token_hex(6)}"
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield f"{server}/{name}"
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "duckdb", "postgres"])
+def database(request, tmp_path):
+    """The address of an empty database of each kind."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    return str(tmp_path / f"shop #1%20.{request.param}")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -92,3 +93,22 @@ def test_a_mistake_is_reported_before_torch_is_imported(config):
     result = subprocess.run([*command, "model.hiden=3"], capture_output=True, text=True)
     assert result.returncode == 1 and "Did you mean 'hidden'?" in result.stderr
     assert not {"torch", "numpy", "Traceback"} & set(result.stderr.split())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(10)),
+        "a0: &a0 {x: 1}\n"
+        + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 10}]}}\n" for n in range(10)),
+        "data: " + "[" * 3000,
+        "data: &itself [*itself]",
+    ],
+    ids=["aliases", "merges", "nesting", "cycle"],
+)
+def test_a_config_past_the_limits_is_refused_at_once(tmp_path, text):
+    (tmp_path / "c.yaml").write_text(text)
+    started = time.process_time()
+    with pytest.raises(GahneError, match=r"line \d+: a config may be nested 32 .*250,000 values"):
+        load_config(tmp_path / "c.yaml")
+    assert time.process_time() - started < 2

@@ -7,8 +7,6 @@ from typing import Any
 
 import yaml
 
-from dgl_gahne.runtime.console import printable
-
 Entry = dict[str, Any]
 
 
@@ -16,8 +14,6 @@ def _flow(value: Any) -> str:
     """On one line, and quoted so that any name stays text."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_flow, value))}]"
     style = None if value.isprintable() else '"'
     return yaml.safe_dump(
         [value], default_flow_style=True, default_style=style, allow_unicode=True, width=math.inf
@@ -26,12 +22,17 @@ def _flow(value: Any) -> str:
 
 def _comment(text: str, indent: int) -> list[str]:
     margin = " " * indent + "# "
-    text = "".join(c if c.isprintable() else " " for c in printable(text))
+    text = "".join(c if c.isprintable() else " " for c in text)
     return textwrap.wrap(text, 100, initial_indent=margin, subsequent_indent=margin)
 
 
 def _block(entry: Entry, indent: int, first: str = "") -> list[str]:
-    lines = [f"{' ' * indent}{key}: {_flow(value)}" for key, value in entry.items()]
+    lines = []
+    for key, value in entry.items():
+        if isinstance(value, list):
+            lines += [f"{' ' * indent}{key}:", *(f"{' ' * indent}  - {_flow(v)}" for v in value)]
+        else:
+            lines.append(f"{' ' * indent}{key}: {_flow(value)}")
     return [" " * (indent - len(first)) + first + lines[0].lstrip(), *lines[1:]]
 
 
@@ -76,8 +77,8 @@ class Draft:
             lines += [*_comment(self.labels[1], 2), "  labels:", *_block(self.labels[0], 4)]
         else:
             lines += [
-                "  # Without labels, the model trains on links. To predict a column, take it out of",
-                "  # `features` and name its table here as in the entries above:",
+                "  # Without labels, the model trains on links. To predict a column, take it out",
+                "  # of `features`, and name its table here as the entries above do:",
                 "  # labels: {file: FILE, type: TYPE, id: COLUMN, column: COLUMN}",
             ]
         for each in self.left_out:

@@ -29,7 +29,7 @@ def _judge(column: Column) -> str:
     feature, name = Feature.model_validate({"column": column.name}), " ".join(words(column.name))
     if re.search(rf"\b({_SECRET})\b", name):
         raise GahneError("may be secret")
-    if names_an_id(column.name) or re.fullmatch(r"unnamed \d+|index|split", name):
+    if names_an_id(column.name) or re.fullmatch(r"unnamed \d+|index|split( .*)?", name):
         raise GahneError("is bookkeeping")
     if "binary" in str(column.cells.type):
         raise GahneError("holds bytes")

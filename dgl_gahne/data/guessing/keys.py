@@ -119,6 +119,8 @@ def from_keys(database: Database, loader: TableLoader, draft: Draft) -> None:
             if table.name not in draft.nodes:
                 name = table.name if len(links) == 1 else f"{table.name}_{name}"
                 reason = f"an edge for each row of {table.name}, which has no key of its own"
+                if others := [each for each in table.columns if each not in table.linking]:
+                    reason += f". Left out: {', '.join(others)}"
             elif any(name == each["name"] for each, _ in draft.edges):
                 name = f"{table.name}_{name}"
             ends = list(zip((first.table, link.table), columns, strict=True))

@@ -120,7 +120,7 @@ def _add_unlisted(table: Found, unlisted: dict[str, list[pa.Array]]) -> None:
     """Columns of ids that no table lists are node types too."""
     spare = [name for name in table.ids if name != table.key and name not in table.links]
     ends = [name for name in spare if names_an_id(name) or _ENDS & set(words(name))]
-    if not table.key:  # the first two columns of an edge list
+    if not table.key and len(table.columns) <= 4:  # the first two columns of an edge list
         first_two = [name for name in list(table.columns)[:2] if name in spare]
         ends += [name for name in first_two if name not in ends][
             : max(2 - len(table.links) - len(ends), 0)
@@ -135,7 +135,8 @@ def _add_unlisted(table: Found, unlisted: dict[str, list[pa.Array]]) -> None:
             for node_type, seen in unlisted.items()
             if not _are_numbers(values) and any(_share(values, each) >= 0.3 for each in seen)
         )
-        node_type = plain if plain in unlisted else next(shared, plain or "node")
+        fallback = _subject(name) if table.key else "node"
+        node_type = plain if plain in unlisted else next(shared, plain or fallback or "node")
         unlisted.setdefault(node_type, []).append(values)
         table.links[name] = node_type, f"{name} holds ids that no table lists"
 

@@ -28,7 +28,7 @@ class Project:
 
     def write(self, name, content):
         path = self.root / name
-        path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         if isinstance(content, dict):
             pq.write_table(pa.table(content), path)
         elif isinstance(content, np.ndarray):

@@ -97,7 +97,7 @@ def test_any_numbers_become_small_finite_and_ordered(new_project, values):
     json.dumps(graph.encoders, allow_nan=False)
 
 
-@pytest.mark.parametrize("cell", ["1,234.5", "2,5", "(3)", "3-", "$4", "about 5", "1 234"])
+@pytest.mark.parametrize("cell", ["1,23.5", "2,5,1", "(3)", "3-", "$4", "about 5", "12 34"])
 def test_a_number_in_another_spelling_is_not_taken_for_a_category(project, cell):
     with pytest.raises(GahneError, match=r"papers\.csv, line 4, column 'x'.*is not a number"):
         encode(project, ["1", "2", cell])
@@ -105,7 +105,7 @@ def test_a_number_in_another_spelling_is_not_taken_for_a_category(project, cell)
 
 def test_a_decimal_comma(project):
     with pytest.raises(GahneError, match="`decimal`"):
-        encode(project, ["1,5", "2,5", "-7,25"])
+        encode(project, ["1,5", "2,5", "-7,25"], table={"decimal": "."})
     commas = encode(project, ["1,5", "2,5", "\N{MINUS SIGN}7,25"], table={"decimal": ","})
     assert np.array_equal(commas, encode(project, [1.5, 2.5, -7.25]))
 

@@ -24,6 +24,8 @@ BY_POSITION = {"src": {"type": "author", "column": 0}, "dst": {"type": "paper", 
     [
         *(CLEAN.replace(",", separator) for separator in [",", ";", "\t", "|", " ", "   ", " , "]),
         "\ufeff" + CLEAN,
+        *(("\ufeff" + CLEAN).encode(each) for each in ["utf-16-le", "utf-16-be"]),
+        'author,paper,"a name\nof two lines"\nZoé,p1,\nbob,p2,\n',
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", ",\n"),
@@ -54,9 +56,8 @@ def test_lines_above_the_header_are_reported(project):
         (CLEAN + "\nann\n", "writes.csv, line 5: expected 2 cells, found 1"),
         (CLEAN + "Li, Ann,p3\n", "writes.csv, line 4: expected 2 cells, found 3.*double quotes"),
         ('author,paper\nann,"p1\nbob,p2\n', "line 2: a quoted cell does not end"),
-        ('author,paper,x\nann,p1,"a\nbob,p2,"b\n', "line 2: a quoted cell does not end"),
+        ('author,paper,x\nann,p1,"a\nbob,p2,"b\n', "lines 2 to 3: the quote before 'a'"),
         (CLEAN.encode("cp1252"), "writes.csv, line 2: this is not utf-8.*`encoding`"),
-        (CLEAN.encode("utf-16"), "writes.csv, line 1: this is not utf-8.*utf-16"),
         ("author,papr\na,b\n", "writes.csv has no column 'paper'. Did you mean 'papr'"),
         ("1,2\n3,4\n", "no column 'author'.*`header: false`"),
         ("author,paper,paper\na,b,c\n", "2 columns named 'paper'"),
@@ -121,7 +122,12 @@ def test_a_fault_in_a_glob_names_its_own_file(project):
         ("w.csv.gz", gzip.compress(CLEAN.encode() * 99, mtime=0)[:-12], "Cannot read .*w.csv.gz"),
         ("w.parquet", CLEAN.encode(), "Cannot read .*w.parquet as Parquet"),
         ("w.npy", b"", "Cannot read .*w.npy"),
-        ("w.xlsx", b"PK", "Save it as CSV or Parquet"),
+        ("w.xlsx", b"PK", "Cannot read .*w.xlsx as a workbook"),
+        ("w.feather", b"ARROW1", "Cannot read .*w.feather as Feather"),
+        ("w.csv.xz", CLEAN.encode(), "Cannot read .*w.csv.xz"),
+        ("w.zip", CLEAN.encode(), "Cannot read .*w.zip"),
+        ("w.json", b'[{"author": 1}]', "line 1: expected one JSON object"),
+        ("w.pkl", b"", "Save it as CSV or Parquet"),
     ],
 )
 def test_damaged_and_foreign_files(project, name, content, message):
@@ -193,7 +199,7 @@ def test_stray_quotes_swallow_no_rows(project, separator, position, closing):
     with pytest.raises(GahneError, match=f"lines 10 to {closing}: .*Heroes.*`quoting: false`"):
         project.read_edges(text)
     assert project.read_edges(text, quoting=False) == pairs
-    assert project.read_edges(text + "  \n", quoting=False) == pairs  # the slower parser
+    assert project.read_edges(text + "  \n", quoting=False) == pairs
     assert len(project.read_edges(text, quoting=True)) == len(pairs) - (closing - 10)
 
 

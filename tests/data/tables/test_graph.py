@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pyarrow as pa
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -189,3 +190,24 @@ def test_ids_rounded_by_a_spreadsheet_are_refused(project, ids, table):
     nodes = {} if table is None else {"author": {"file": "authors.csv", "id": "author", **table}}
     with pytest.raises(GahneError, match=r"line 2: the id .* rounded.*ids as text"):
         project.read(nodes=nodes)
+
+
+def test_unknown_ids_can_be_added_as_nodes_without_features(project):
+    project.write("papers.csv", "id,year,topic\np2,2000,a\np1,2010,b\n")
+    project.write("x.npz", scipy.sparse.csr_matrix(np.eye(2, 200)))
+    project.write("writes.csv", "author,paper\na,p10\nb,p1\nc,p9\nd,p10\n")
+    project.write("labels.csv", "id,topic\np1,a\np7,b\np9,a\n")
+    nodes = {"paper": {**PAPERS["paper"], "features": ["year", "x.npz"]}}
+    labels = {"file": "labels.csv", "type": "paper", "id": "id", "column": "topic"}
+    graph = project.read(nodes=nodes, labels=labels, unknown_ids="add")
+    papers = graph.nodes["paper"]
+    assert papers.ids.to_pylist() == ["p2", "p1", "p7", "p9", "p10"]
+    assert project.pairs(graph) == [("a", "p10"), ("b", "p1"), ("c", "p9"), ("d", "p10")]
+    assert graph.labels.values.tolist() == [-1, 0, 1, 0, -1]
+    listed = project.read(nodes=nodes, unknown_ids="drop").nodes["paper"]
+    assert np.array_equal(papers.features, np.pad(listed.features, [(0, 3), (0, 0)]))
+    assert np.array_equal(papers.sparse["x.npz"].toarray().any(axis=1), [1, 1, 0, 0, 0])
+    assert "3 ids are not in the table of paper" in graph.notes[0]
+    by_row = {"file": "papers.csv", "type": "paper", "column": "topic"}
+    graph = project.read(nodes=nodes, labels=by_row, unknown_ids="add")
+    assert graph.labels.values.tolist() == [0, 1, -1, -1]
