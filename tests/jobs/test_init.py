@@ -14,6 +14,8 @@ from dgl_gahne.config.loading import load_config
 from dgl_gahne.data import tables
 from tests.support.databases import execute
 
+CHINOOK = "chinook/Chinook_Sqlite.sqlite"
+
 
 def init(source, out):
     assert main(["init", str(source), "--out", str(out)]) == 0
@@ -96,7 +98,7 @@ def copy_to_postgres(path, address):
         with psycopg.connect(address) as target:
             for name, sql in found.items():
                 sql = re.sub(r"[\[\]]", '"', sql).replace("NVARCHAR", "VARCHAR")
-                link = r",\s*(FOREIGN KEY .*?REFERENCES .*?\))\s*ON DELETE NO ACTION ON UPDATE NO ACTION"
+                link = r",\s*(FOREIGN KEY .*?REFERENCES .*?\))\s*ON DELETE .* NO ACTION"
                 keys += [f'ALTER TABLE "{name}" ADD {key}' for key in re.findall(link, sql)]
                 target.execute(re.sub(link, "", sql).replace("DATETIME", "TIMESTAMP"))
                 with target.cursor().copy(f'COPY "{name}" FROM STDIN') as copy:
@@ -117,11 +119,14 @@ def chinook(shared_data, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_chinook_trains_as_guessed(chinook):
-    assert chinook.embeddings.counts == {
-        **{"Album": 347, "Artist": 275, "Customer": 59, "Employee": 8, "Genre": 25},
-        **{"Invoice": 412, "InvoiceLine": 2240, "MediaType": 5, "Playlist": 18, "Track": 3503},
-    }
+def test_chinook_trains_as_guessed(chinook, shared_data):
+    with closing(sqlite3.connect(f"file:{shared_data / CHINOOK}?mode=ro", uri=True)) as source:
+        names = [
+            name
+            for (name,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        ]
+        rows = {n: source.execute(f"SELECT count(*) FROM {n}").fetchone()[0] for n in names}
+    assert chinook.embeddings.counts | {"PlaylistTrack": 8715} == rows
     assert "PlaylistTrack" in [edge.name for edge in chinook.config.data.edges]
 
 
@@ -129,7 +134,7 @@ def test_chinook_trains_as_guessed(chinook):
 def test_chinook_in_postgres_gives_the_same_vectors(
     postgres, chinook, shared_data, tmp_path, capsys
 ):
-    copy_to_postgres(shared_data / "chinook" / "Chinook_Sqlite.sqlite", postgres)
+    copy_to_postgres(shared_data / CHINOOK, postgres)
     run = train_briefly(postgres, tmp_path)
     for name in chinook.embeddings.counts:
         assert run.embeddings.ids(name) == chinook.embeddings.ids(name)

@@ -123,13 +123,12 @@ def kept_names(names: Collection[str], mirrors: Mirrors, relations: list[Relatio
 
 
 def _one_direction(relation: Relation) -> Relation:
-    """Adding reverse edges doubles self-loops too, so every second one of equal loops goes."""
-    keep, loops = relation.src < relation.dst, np.flatnonzero(relation.src == relation.dst)
-    weights = np.ones(len(loops)) if relation.weight is None else relation.weight[loops]
-    kinds = np.unique(np.stack([relation.src[loops], weights], 1), axis=0, return_inverse=True)[1]
-    order = np.argsort(kinds.reshape(-1), kind="stable")
-    ordered = kinds.reshape(-1)[order]
-    keep[loops[order]] = (np.arange(len(loops)) - np.searchsorted(ordered, ordered)) % 2 == 0
+    """Some ways of adding reverse edges double the self-loops too, which then all come in pairs."""
+    keep, loops = relation.src <= relation.dst, np.flatnonzero(relation.src == relation.dst)
+    keys = [each[loops] for each in (relation.weight, relation.src) if each is not None]
+    order = np.lexsort(keys)
+    if all(np.array_equal(key[order[::2]], key[order[1::2]]) for key in keys):
+        keep[loops[order[1::2]]] = False
     weight = None if relation.weight is None else relation.weight[keep]
     return replace(relation, src=relation.src[keep], dst=relation.dst[keep], weight=weight)
 

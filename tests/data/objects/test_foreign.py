@@ -115,11 +115,12 @@ def test_x_and_y_are_used_and_other_keys_are_named():
     assert read(ring(x=NODES / 2), [], trained_without).nodes["_N"].features is None
 
 
-def test_doubled_self_loops_count_once():
-    graph = dgl.graph(([0, 1, 2, 2], [1, 1, 2, 2]))
-    assert edge_lists(read(dgl.add_reverse_edges(graph), [])) == edge_lists(read(graph, [])) | {
-        ("_N", "_E", "_N"): [(0, 1), (1, 1), (2, 2), (2, 2)]
-    }
+@pytest.mark.parametrize("loops_too", [False, True])
+def test_self_loops_count_once_among_edges_listed_both_ways(loops_too):
+    graph = dgl.add_reverse_edges(
+        dgl.graph(([0, 1, 2, 2], [1, 1, 2, 2])), exclude_self=not loops_too
+    )
+    assert edge_lists(read(graph, [])) == {("_N", "_E", "_N"): [(0, 1), (1, 1), (2, 2), (2, 2)]}
 
 
 @pytest.mark.parametrize(

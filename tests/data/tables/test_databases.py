@@ -40,7 +40,7 @@ def test_a_database_gives_what_its_csv_export_gives(project, database):
         ("5", "007"),
         ("5", "7"),
     ]
-    with pytest.raises(GahneError, match="no table 'paper'. Did you mean 'papers'"):
+    with pytest.raises(GahneError, match=r"no table 'paper'\. Did you mean 'papers'"):
         project.read({"file": database, "table": "paper"})
     with pytest.raises(GahneError, match="has no column 'author'"):
         project.read({"file": database, "table": "papers"})

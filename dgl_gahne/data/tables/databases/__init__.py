@@ -12,10 +12,10 @@ _OPEN: ContextVar[dict[str, Any] | None] = ContextVar("servers", default=None)
 def engine_of(path: Path) -> str | None:
     """`sqlite` or `duckdb` by the file's first bytes, or None for any other file."""
     with path.open("rb") as file:
-        start = file.read(16)
-    if start == b"SQLite format 3\0":
+        start = file.read(20)
+    if start[:16] == b"SQLite format 3\0":
         return "sqlite"
-    return "duckdb" if start[8:12] == b"DUCK" and start[13:16] == bytes(3) else None
+    return "duckdb" if start[8:12] == b"DUCK" and start[16:] == bytes(4) else None
 
 
 def logs_of(path: Path) -> list[Path]:

@@ -18,7 +18,7 @@ _FORMATS = {
     "parquet": (rb"PAR1\x15", ".parquet .pq"),
     "feather": (rb"ARROW1\0", ".feather .arrow .ipc"),
     "npy": (rb"\x93NUMPY", ".npy"),
-    "other": (rb"SQLite format 3\0|.{8}DUCK.\0", ".npz .mat .pkl .pickle .pt .h5 .orc .avro"),
+    "other": (rb"SQLite format 3\0|.{8}DUCK.{4}\0", ".npz .mat .pkl .pickle .pt .h5 .orc .avro"),
     "workbook": (rb"PK\x03\x04|\xd0\xcf\x11\xe0", ".xlsx .xlsm .xlsb .xls .ods"),
     "json": (rb'(\xef\xbb\xbf)?\{\s*"', ".jsonl .ndjson .json"),
 }
