@@ -6,5 +6,4 @@ data:
 # The leaders on this graph all add propagated labels and structural embeddings of every node to the
 # papers' features, and end in a wide perceptron.
 model: {inputs: structure, label_share: learned, hidden: 256, layer_width: 64, dropout: 0.3}
-sampling: {fanout: 3, batch_size: 1024}
 train: {epochs: 30, keep_by: accuracy, tune_decisions: false}  # OGB ranks by accuracy

@@ -11,6 +11,7 @@ import sys
 import sysconfig
 import tarfile
 import tempfile
+import zipfile
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,20 +30,21 @@ def _install_dgl() -> None:
 
 
 def _install_gensim() -> None:
-    """gensim's source comes with C files from a Cython too old for this Python.
+    """gensim's source archive holds C files from a Cython too old for Python 3.14.
 
-    Its build writes them anew from the `.pyx` files when they are missing.
+    Its last wheel holds the same files from a newer Cython, so those are the ones to compile.
     """
     if sys.version_info < (3, 14):
         return _pip("install", "gensim>=4.4")
     with tempfile.TemporaryDirectory() as folder:
-        _pip("download", "--no-deps", "--no-binary=gensim", "--dest", folder, "gensim>=4.4")
+        download = ["download", "--no-deps", "--dest", folder, "gensim==4.4.0"]
+        _pip(*download, "--no-binary=gensim")
+        _pip(*download, "--only-binary=:all:", "--python-version=3.13")
         with tarfile.open(next(Path(folder).glob("*.tar.gz"))) as archive:
             archive.extractall(folder, filter="data")
         source = next(Path(folder).glob("*/setup.py")).parent
-        for cython in source.rglob("*.pyx"):
-            for suffix in (".c", ".cpp"):
-                cython.with_suffix(suffix).unlink(missing_ok=True)
+        with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
+            wheel.extractall(source, [n for n in wheel.namelist() if n.endswith((".c", ".cpp"))])
         _pip("install", source)
 
 

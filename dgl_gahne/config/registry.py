@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from dgl_gahne.errors import GahneError, suggest
-
-T = TypeVar("T")
 
 
 class Registry:
@@ -16,7 +14,7 @@ class Registry:
         self._package = package
         self.records: dict[str, Any] = dict(records)
 
-    def register(self, name: str) -> Callable[[T], T]:
+    def register[T](self, name: str) -> Callable[[T], T]:
         """A class decorator, after which configs can use `name`."""
         if isinstance(self.records.get(name), str) or name == "auto":
             raise GahneError(f"The name '{name}' is built in. Register another.")

@@ -1,5 +1,6 @@
 """Products with A = Σ A_t, all relations merged, straight from the prepared graph's arrays."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -7,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
 from dgl_gahne.ops.sparse import as_tensor
 
-_NODES_IN_CHUNK = 8192  # whose sums stay in the cache
+_NODES_IN_CHUNK = 2048  # whose sums stay in the cache
 _MOST_FILLING_HOPS = 8
 
 
@@ -22,24 +23,43 @@ def degrees(graph: PreparedGraph) -> Tensor:
     return torch.from_numpy(total)[:, None]
 
 
+def _sums_of_chunk(edges: Adjacency, start: int, rows: Tensor) -> Tensor:
+    bounds = as_tensor(edges.indptr[start : start + _NODES_IN_CHUNK + 1])
+    part = slice(int(bounds[0]), int(bounds[-1]))
+    weights = None if edges.weights is None else as_tensor(edges.weights)[part].to(rows.dtype)
+    return functional.embedding_bag(
+        as_tensor(edges.sources)[part],
+        rows,
+        bounds - bounds[0],
+        mode="sum",
+        per_sample_weights=weights,
+        include_last_offset=True,
+    )
+
+
 def sums_along(graph: PreparedGraph, etype: int, rows: Tensor, out: Tensor | None = None) -> Tensor:
     """`out += A_t @ rows` for one edge type, from a row for each node of its source type."""
     edges = graph.adjacency[etype]
     out = torch.zeros(len(edges.degree), rows.shape[1]) if out is None else out
-    indptr, columns = as_tensor(edges.indptr), as_tensor(edges.sources)
-    weights = None if edges.weights is None else as_tensor(edges.weights)
-    for start in range(0, len(edges.degree) if len(columns) else 0, _NODES_IN_CHUNK):
-        bounds = indptr[start : start + _NODES_IN_CHUNK + 1]
-        part = slice(int(bounds[0]), int(bounds[-1]))
-        out[start : start + _NODES_IN_CHUNK] += functional.embedding_bag(
-            columns[part],
-            rows,
-            bounds - bounds[0],
-            mode="sum",
-            per_sample_weights=None if weights is None else weights[part],
-            include_last_offset=True,
-        )
+    for start in range(0, len(edges.degree) if len(edges.sources) else 0, _NODES_IN_CHUNK):
+        out[start : start + _NODES_IN_CHUNK] += _sums_of_chunk(edges, start, rows)
     return out
+
+
+def neighbour_sums(graph: PreparedGraph, rows: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """`A @ rows` in float32, for one range of the global numbers after another."""
+    sources, etypes = rows.split(graph.counts), graph.schema.etypes
+    for node_type, (first, stop) in enumerate(pairwise(graph.offsets.tolist())):
+        into = [
+            (edges, sources[etype.src])
+            for etype, edges in zip(etypes, graph.adjacency, strict=True)
+            if etype.dst == node_type and len(edges.sources)
+        ]
+        for start in range(first, stop, _NODES_IN_CHUNK):
+            sums = torch.zeros(min(_NODES_IN_CHUNK, stop - start), rows.shape[1])
+            for edges, table in into:
+                sums += _sums_of_chunk(edges, start - first, table)
+            yield slice(start, start + len(sums)), sums
 
 
 def add_neighbour_sums(

@@ -11,9 +11,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from dgl_gahne.graph.prepared import PreparedGraph, Space
-from dgl_gahne.inputs.merged import add_neighbour_sums, degrees, fill_unknown
+from dgl_gahne.inputs.merged import degrees, fill_unknown, neighbour_sums
 from dgl_gahne.ops.sparse import as_tensor
 from dgl_gahne.runtime import memory
 from dgl_gahne.storage import cache
@@ -21,10 +22,10 @@ from dgl_gahne.storage import cache
 _FILTERS, _DEGREE = 4, 5
 _FIRST_CUT = 0.2
 _REGULARISATION = 0.1  # of the mean degree, added to all; or small dangling pieces would lead
-_COLUMNS_AT_ONCE = 64
+_RITZ_COLUMNS = 64
 _SAMPLED_ROWS = 100_000  # for products of columns
 ROW_LENGTH = 4.0  # like that of a projected feature
-_ROWS_IN_CHUNK = 1 << 14
+_ROWS_IN_CHUNK = 1 << 12
 _SAMPLED_EDGES, _FEWEST_EDGES = 20_000, 100
 
 
@@ -32,30 +33,40 @@ def _sample(rows: Tensor) -> Tensor:
     return rows[:: 1 + len(rows) // _SAMPLED_ROWS]
 
 
-def _filter(graph: PreparedGraph, columns: Tensor, degree: Tensor, cut: float | None) -> float:
-    """Damp the eigenvalues below `cut` in `columns`, in place. Returns the cut.
+def _filter(
+    graph: PreparedGraph, rows: Tensor, spare: Tensor, degree: Tensor, cut: float | None
+) -> tuple[Tensor, Tensor]:
+    """Damp the eigenvalues below `cut`. Returns the result and the table that is then spare.
 
-    None cuts at the lowest Ritz value of the columns. The recurrence runs on D^-½ times them, for
-    which M becomes D⁻¹ A.
+    None cuts at the lowest Ritz value of the first columns. The recurrence runs on D^-½ times the
+    rows, for which M becomes D⁻¹ A. The result keeps that factor.
     """
-    before = columns * degree.rsqrt()
-    now = add_neighbour_sums(graph, before, torch.zeros_like(before))
+    before, now = rows, spare
+    for part, sums in neighbour_sums(graph, before):
+        now[part] = sums.div_(degree[part])
     if cut is None:
-        ritz = (_sample(before).T @ _sample(now)) / len(_sample(now))
+        left, right = (_sample(each[:, :_RITZ_COLUMNS]).float() for each in (before, now))
+        ritz = left.T @ (right * _sample(degree)) / len(right)
         cut = float(torch.linalg.eigvalsh(ritz + ritz.T)[0].div(2).clamp(-0.5, 0.95))
     centre, radius = (cut - 1) / 2, (cut + 1) / 2
-    now.div_(degree).sub_(before, alpha=centre).div_(radius)
+    now.sub_(before, alpha=centre).div_(radius)
     for _ in range(_DEGREE - 1):  # next = 2 (D⁻¹ A now - centre now) / radius - before
-        before.mul_(-radius / 2).sub_(now, alpha=centre).mul_(degree)
-        before, now = now, add_neighbour_sums(graph, now, before).mul_(2 / radius / degree)
-    torch.mul(now, degree.sqrt(), out=columns)
-    return cut
+        for part, sums in neighbour_sums(graph, now):
+            sums.mul_(2 / radius / degree[part]).sub_(now[part], alpha=2 * centre / radius)
+            before[part] = sums.sub_(before[part])
+        before, now = now, before
+    return now, before
 
 
-def _whiten(rows: Tensor) -> None:
-    """Rows of one length, and then columns that are centred, uncorrelated and of variance 1."""
-    rows /= rows.norm(dim=1, keepdim=True).clamp_min(1e-20)
-    sample = _sample(rows)
+def _unit(rows: Tensor) -> Tensor:
+    return functional.normalize(rows.float(), eps=1e-20)
+
+
+def _whiten(rows: Tensor, scale: Tensor) -> None:
+    """Rows of one length, then columns that are centred, uncorrelated and of variance 1, and then
+    each row times its `scale`.
+    """
+    sample = _unit(_sample(rows))
     mean = sample.mean(dim=0)
     centred = (sample - mean).double()
     values, vectors = torch.linalg.eigh(centred.T @ centred / len(sample))
@@ -63,31 +74,39 @@ def _whiten(rows: Tensor) -> None:
     root = (
         vectors * values.clamp_min(1e-4 * float(values[-1]) + 1e-12).rsqrt() @ vectors.T
     ).float()
-    for chunk in rows.split(_ROWS_IN_CHUNK):
-        chunk.copy_((chunk - mean) @ root)
+    for chunk, factors in zip(rows.split(_ROWS_IN_CHUNK), scale.split(_ROWS_IN_CHUNK), strict=True):
+        chunk.copy_((_unit(chunk).sub_(mean) @ root).mul_(factors))
 
 
 def _of_one_length(rows: Tensor) -> np.ndarray:
-    return rows.mul_(ROW_LENGTH / rows.norm(dim=1, keepdim=True).clamp_min(1e-6)).half().numpy()
+    return _unit(rows).mul_(ROW_LENGTH).half().numpy()
+
+
+def _working_type(graph: PreparedGraph) -> torch.dtype:
+    """A product with A waits for memory, so half the bytes take half the time. Sums are float32."""
+    return torch.float32 if graph.is_small else torch.bfloat16
 
 
 def working_bytes(graph: PreparedGraph, width: int) -> int:
     """About what computing them holds in memory."""
-    return 4 * graph.num_nodes * (width + 3 * min(width, _COLUMNS_AT_ONCE))
+    return 2 * graph.num_nodes * width * _working_type(graph).itemsize
 
 
-def _compute(graph: PreparedGraph, width: int) -> np.ndarray:
-    memory.require(working_bytes(graph, width), "the structure inputs (model.inputs) need")
+def _compute(graph: PreparedGraph, out: np.ndarray) -> None:
+    memory.require(working_bytes(graph, out.shape[1]), "the structure inputs (model.inputs) need")
     degree = degrees(graph)
     linked = degree > 0
     degree += _REGULARISATION * degree.mean() + 1e-20
-    rows = torch.randn(graph.num_nodes, width, generator=torch.Generator().manual_seed(0))
+    scale, generator = linked * degree.rsqrt(), torch.Generator().manual_seed(0)
+    rows, spare = (torch.empty(out.shape, dtype=_working_type(graph)) for _ in range(2))
+    chunks = [slice(start, start + _ROWS_IN_CHUNK) for start in range(0, len(out), _ROWS_IN_CHUNK)]
+    for part in chunks:
+        rows[part] = torch.randn(rows[part].shape, generator=generator).mul_(scale[part])
     for number in range(_FILTERS):
-        cut = None if number else _FIRST_CUT
-        for columns in rows.mul_(linked).split(_COLUMNS_AT_ONCE, dim=1):
-            cut = _filter(graph, columns, degree, cut)
-        _whiten(rows)
-    return _of_one_length(rows.mul_(linked))
+        rows, spare = _filter(graph, rows, spare, degree, None if number else _FIRST_CUT)
+        _whiten(rows, scale)
+    for part in chunks:
+        out[part] = _of_one_length(rows[part])
 
 
 def structure_of(graph: PreparedGraph, width: int) -> Tensor:
@@ -96,7 +115,7 @@ def structure_of(graph: PreparedGraph, width: int) -> Tensor:
 
     def fill(create: cache.Create) -> None:
         with memory.keeping_freed_memory():
-            create((graph.num_nodes, width), np.float16)[:] = _compute(graph, width)
+            _compute(graph, create((graph.num_nodes, width), np.float16))
 
     return as_tensor(cache.array(path, "the structure inputs", fill))
 

@@ -111,7 +111,8 @@ def _with_skip_inputs(spec: ModelSpec, task: Task) -> ModelSpec:
     spec = replace(spec, skip_spaces=tuple(own if config.own_features else () for own in spaces))
     if config.label_share and labelled is not None:
         columns = code_width(graph.trained_classes, graph.counts[labelled], config.hidden)
-        spec = replace(spec, known_labels=KnownLabels.of(graph), label_shape=(0, columns))
+        coded, known = columns < graph.trained_classes, KnownLabels.of(graph)
+        spec = replace(spec, known_labels=known, label_shape=(0, columns), coded_classes=coded)
     return spec
 
 

@@ -164,7 +164,7 @@ def train(
         raise GahneError("train.tensorboard needs another package: pip install tensorboard")
     with join_for(given) as world:
         given, graph = as_begun(given, name, load_graph, world)
-        job = find_run(given, resolve(given, graph), name, graph.fingerprint, world)
+        job = find_run(given, resolve(given, graph, world), name, graph.fingerprint, world)
         graph = training_graph(job.config, graph)
         _announce(job, graph)
         with exclusive(job.run.lock, job.run.path, world) as job.host_writes:

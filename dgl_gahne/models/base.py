@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -58,6 +58,7 @@ class ModelSpec:
     skip_spaces: tuple[tuple[int, ...], ...] = ()  # for each type, those that skip the layers
     carried: tuple[int, ...] = ()  # the types for which no loss trains that way
     label_shape: tuple[int, int] = (0, 0)  # the blocks of the label inputs, and their columns
+    coded_classes: bool = False  # whether those columns are fewer than the classes
     known_labels: KnownLabels | None = None  # what the label inputs are computed from
     coherence: float | None = None  # how alike the structure inputs of linked nodes are
     task: Any = None  # the task's own description
@@ -92,7 +93,11 @@ class Model(ABC):
         """Every node of these types."""
 
     def save(self, path: Path) -> None:
-        description = asdict(self.spec) | {"config": self.spec.config.model_dump()}
+        known = self.spec.known_labels  # `asdict` would copy each of its ids and labels
+        description = asdict(replace(self.spec, known_labels=None)) | {
+            "config": self.spec.config.model_dump(),
+            "known_labels": known and vars(known) | {"scales": known.scales and vars(known.scales)},
+        }
         tensor_file.write(path, MODEL_FORMAT, self.tensors(), description)
 
 

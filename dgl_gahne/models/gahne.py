@@ -63,7 +63,9 @@ class _TwoBranches(Network):
             )
         if blocks and config.label_inputs == "folds":
             examples = len(spec.known_labels.ids) if spec.known_labels else 0
-            self.stack = LabelStack(blocks, columns, width, config.dropout, examples)
+            self.stack = LabelStack(
+                blocks, columns, width, config.dropout, examples, spec.coded_classes
+            )
         elif blocks:
             self.label_weight = nn.Parameter(torch.zeros(blocks * columns, width))
             self.label_bias = nn.Parameter(torch.zeros(width))
@@ -102,10 +104,11 @@ class _TwoBranches(Network):
         return rows
 
     def _label_part(self, rows: Tensor | Rows) -> Tensor:
-        labels = gathered(rows).float()
+        labels = gathered(rows)
         if self.config.label_inputs == "folds":
-            return self.stack(labels)
-        return torch.addmm(self.label_bias, labels.flatten(1), self.label_weight)
+            mixed = torch.is_autocast_enabled(self.device.type)
+            return self.stack(labels.to(torch.bfloat16 if mixed else torch.float32))
+        return torch.addmm(self.label_bias, labels.float().flatten(1), self.label_weight)
 
     def parts(self, state: State, skip: SkipInputs | None) -> list[Tensor]:
         graph = self._graph_part(state, skip)

@@ -17,16 +17,20 @@ class _Shared(nn.Module):
 
     decay_factor = 0
 
-    def __init__(self, blocks: int) -> None:
+    def __init__(self, blocks: int, linear_only: bool) -> None:
         super().__init__()
         self.linear = nn.Parameter(torch.full((1, blocks), blocks**-0.5 / _SHARED_PACE))
-        self.first, self.second = (
-            glorot(_SHARED_WIDTH, blocks),
-            nn.Parameter(torch.zeros(1, _SHARED_WIDTH)),
-        )
-        self.bias = nn.Parameter(torch.zeros(_SHARED_WIDTH, 1))
+        self._linear_only = linear_only
+        if not linear_only:
+            self.first = glorot(_SHARED_WIDTH, blocks)
+            self.second = nn.Parameter(torch.zeros(1, _SHARED_WIDTH))
+            self.bias = nn.Parameter(torch.zeros(_SHARED_WIDTH, 1))
 
     def forward(self, blocks: Tensor) -> Tensor:
+        if self._linear_only:  # as a product of the whole rows, which needs no copy of them
+            identity = torch.eye(blocks.shape[2], device=blocks.device)
+            weight = _SHARED_PACE * self.linear[0, :, None, None] * identity
+            return project(blocks.flatten(1), weight.flatten(0, 1))
         entries = blocks.transpose(0, 1).flatten(1)  # [blocks, nodes * columns]
         hidden = torch.addmm(self.bias, self.first, entries).relu_()
         scores = torch.addmm(self.linear @ entries, self.second, hidden)
@@ -43,20 +47,24 @@ class LabelStack(nn.Module):
     and needs few labels. It fills the columns of the embedding that the classifier starts out
     reading as classes. The second learns how classes bear on each other, as where neighbours tend
     to differ.
+
+    Where the classes are `coded` in fewer columns, an entry is no class's score and its size means
+    nothing. Then there is no gate, and `shared` is linear.
     """
 
     def __init__(
-        self, blocks: int, columns: int, width: int, dropout: float, examples: int
+        self, blocks: int, columns: int, width: int, dropout: float, examples: int, coded: bool
     ) -> None:
         super().__init__()
-        self.shared, self.dropout = _Shared(blocks), dropout
+        self.shared, self.dropout, self._coded = _Shared(blocks, coded), dropout, coded
         # With few labels, the stack must not come to depend on one block.
         self.block_dropout = dropout * min(0.5, 10 / max(examples, 1) ** 0.5)
-        self.gate = nn.Sequential(
-            nn.Linear(blocks, _GATE_WIDTH), nn.ReLU(), last := nn.Linear(_GATE_WIDTH, blocks)
-        )
-        nn.init.zeros_(last.weight)
-        nn.init.zeros_(last.bias)
+        if not coded:
+            self.gate = nn.Sequential(
+                nn.Linear(blocks, _GATE_WIDTH), nn.ReLU(), last := nn.Linear(_GATE_WIDTH, blocks)
+            )
+            nn.init.zeros_(last.weight)
+            nn.init.zeros_(last.bias)
         self.first, self.first_bias = (
             glorot(blocks * columns, width),
             nn.Parameter(torch.zeros(width)),
@@ -67,8 +75,9 @@ class LabelStack(nn.Module):
     def forward(self, blocks: Tensor) -> Tensor:
         """[nodes, width]"""
         kept = torch.ones_like(blocks[:, :, 0])
-        kept = nn.functional.dropout(kept, self.block_dropout, self.training)
-        shares = 2 * kept * self.gate(kept * blocks.amax(dim=2) - 1).sigmoid()
+        shares = kept = nn.functional.dropout(kept, self.block_dropout, self.training)
+        if not self._coded:
+            shares = 2 * kept * self.gate(kept * blocks.amax(dim=2) - 1).sigmoid()
         blocks = blocks * shares[:, :, None]
         hidden = (project(blocks.flatten(1), self.first * _DENSE_PACE) + self.first_bias).relu()
         rows = project(dropout(hidden, self.dropout, self.training), self.second * _DENSE_PACE)

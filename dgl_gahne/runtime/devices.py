@@ -1,12 +1,9 @@
 """Decides which large tables go to the GPU, and which stay on the host and are streamed."""
 
-from typing import TypeVar
-
 import torch
 
 from dgl_gahne.runtime.transfer import map_tensors
 
-T = TypeVar("T")
 # The rest is left for the next table and for the steps themselves.
 _SHARE_OF_FREE_MEMORY = 0.6
 
@@ -23,7 +20,7 @@ def home_for(size: int, device: torch.device) -> torch.device:
     return device if size <= _SHARE_OF_FREE_MEMORY * free_bytes(device) else torch.device("cpu")
 
 
-def place(tables: T, device: torch.device) -> T:
+def place[T](tables: T, device: torch.device) -> T:
     """Move all of `tables` to `device` if they fit, else none of them."""
     sizes: list[int] = []
     map_tensors(tables, lambda tensor: sizes.append(tensor.nbytes))

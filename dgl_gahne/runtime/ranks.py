@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from importlib import import_module
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import psutil
@@ -21,8 +21,6 @@ from torch import Tensor, nn
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.runtime import network
-
-T = TypeVar("T")
 
 
 class _SumOverRanks(torch.autograd.Function):
@@ -65,7 +63,7 @@ class World:
         """Wait for all ranks, however long one of them takes to prepare or to write."""
         self.gather(None)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value, in rank order. It waits as patiently as `wait`."""
         if self.size == 1:
             return [value]
@@ -73,7 +71,7 @@ class World:
         dist.all_gather_object(values, value, group=self.patient_group)
         return values
 
-    def call_on_first(self, function: Callable[[T], object], argument: T) -> None:
+    def call_on_first[T](self, function: Callable[[T], object], argument: T) -> None:
         """Only rank 0 calls it. What it raises, every rank raises, and the job ends in order."""
         error = None
         try:

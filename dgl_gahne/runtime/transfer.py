@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-T = TypeVar("T")
 _ALIGNMENT = 256  # bytes, as CUDA's own allocations have
 
 
@@ -30,7 +29,7 @@ def gathered(rows: Tensor | Rows) -> Tensor:
     return rows if isinstance(rows, Tensor) else rows.table.index_select(0, rows.index)
 
 
-def map_tensors(value: T, function: Callable[[Any], Any]) -> T:
+def map_tensors[T](value: T, function: Callable[[Any], Any]) -> T:
     """A copy of nested dataclasses and containers, with `function` applied to tensors and Rows."""
     found: Any = value
     if isinstance(found, Tensor | Rows):
@@ -59,7 +58,7 @@ def _views(buffer: Tensor, sources: list[Tensor | Rows]) -> list[Tensor]:
     return views
 
 
-def pack(value: T, pinned: bool) -> tuple[Tensor, Callable[[Tensor], T]]:
+def pack[T](value: T, pinned: bool) -> tuple[Tensor, Callable[[Tensor], T]]:
     """All that `value` has on the host, as bytes; and what rebuilds it from a copy of them.
 
     Rows of a table on the host are gathered straight into the buffer. Those of a table on a GPU
@@ -91,7 +90,7 @@ def pack(value: T, pinned: bool) -> tuple[Tensor, Callable[[Tensor], T]]:
     return buffer, unpack
 
 
-def to_device(value: T, device: torch.device) -> T:
+def to_device[T](value: T, device: torch.device) -> T:
     """From pinned memory, the copy does not stop the host."""
     if device.type == "cpu":
         return value

@@ -8,14 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
 from dgl_gahne.errors import GahneError
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 def _start_worker(lifeline: Connection) -> None:
@@ -51,7 +47,7 @@ class Workers:
             self._pool.shutdown()
             self._lifeline.close()
 
-    def map(
+    def map[Task, Result](
         self, function: Callable[[Task], Result], tasks: Sequence[Task]
     ) -> Iterator[tuple[Task, Result]]:
         """Each task with its result, as they finish."""

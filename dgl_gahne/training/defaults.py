@@ -23,7 +23,8 @@ from dgl_gahne.tasks.base import Task
 _PAPER_WEIGHT_DECAY = 5e-4
 _PAPER_TRAINING_NODES = 2_000
 _AVERAGE_STEPS = 20
-_BATCH_SIZE, _MANY_EXAMPLES = 512, 50_000
+_SMALLEST_BATCH, _LARGEST_BATCH = 512, 4096  # of one rank on a CPU
+_STEPS_ALONE, _FEWEST_STEPS = 64, 16  # in an epoch, where the batch is above the smallest
 _HALF_LIFE_STEPS, _HALF_LIFE_EPOCHS = 60, 1.5
 _RICH_FEATURES = 100  # fewer columns tell too little about the types that would borrow them
 
@@ -37,9 +38,9 @@ def caches_first_hop(config: Config) -> bool:
     return can and config.sampling.first_hop == "exact"
 
 
-def task_of(config: Config, graph: PreparedGraph) -> Task:
+def task_of(config: Config, graph: PreparedGraph, world: World | None = None) -> Task:
     """To ask about the task, outside a job."""
-    return TASKS[config.task](graph, config, World())
+    return TASKS[config.task](graph, config, world or World())
 
 
 def input_plan(task: Task) -> InputPlan:
@@ -76,11 +77,21 @@ def _as_in_the_paper(task: Task, config: Config, extended: bool) -> dict[str, An
     }
 
 
+def _batch_size(examples: int, world: World) -> tuple[int, float]:
+    """And by how much it has grown for the hardware. Small data gains nothing from more ranks."""
+    power = 1 << max(examples // _STEPS_ALONE, 1).bit_length() - 1
+    alone = int(np.clip(power, _SMALLEST_BATCH, _LARGEST_BATCH))
+    wanted = world.size * (2 if world.device.type == "cuda" else 1)
+    growth = max(1, min(wanted, examples // _FEWEST_STEPS // alone))
+    return alone * growth, growth
+
+
 def _with_structure(task: Task, config: Config) -> dict[str, Any]:
     """Chosen on the validation nodes of twelve real splits together. docs/model.md lists them."""
     graph, examples, size = task.graph, task.examples, config.sampling.batch_size
+    growth = 1.0
     if size == "auto":
-        size = _BATCH_SIZE * (2 if examples > _MANY_EXAMPLES else 1)
+        size, growth = _batch_size(examples, task.world)
     steps = 1 if size == "all" else -(-examples // size)
     half_life: float | None = max(_HALF_LIFE_STEPS / steps, _HALF_LIFE_EPOCHS)
     if "lr_half_life" in config.train.model_fields_set:
@@ -96,6 +107,7 @@ def _with_structure(task: Task, config: Config) -> dict[str, Any]:
         "model.dropout": 0.3,
         "sampling.batch_size": size,
         "sampling.fanout": "all" if size == "all" and graph.is_small else fanout,
+        "train.lr": _rounded(config.train.lr * growth**0.5),
         "train.lr_half_life": half_life and _rounded(half_life),
         "train.patience": math.ceil(half_life) if half_life else config.train.patience,
         "train.weight_decay": _rounded(2 / examples),
@@ -115,13 +127,13 @@ def fill_in(config: Config, values: dict[str, Any]) -> Config:
     )
 
 
-def _for_network(config: Config, graph: PreparedGraph) -> Config:
+def _for_network(config: Config, graph: PreparedGraph, world: World | None) -> Config:
     if config.task == "auto":
         config = config.with_values(task="classification" if graph.labels else "link")
     network, labelled = MODELS[config.model.name], task_of(config, graph).labelled_type
     if labelled is None or not network.extended:
         config = config.with_values(model={"label_share": 0.0})
-    task = task_of(config, graph)
+    task = task_of(config, graph, world)
     config = task.resolve()
     model, keep_by = config.model, config.train.keep_by
     if keep_by not in (None, "auto", *task.score_names):
@@ -138,11 +150,13 @@ def _for_network(config: Config, graph: PreparedGraph) -> Config:
     return fill_in(config, values | {"model.label_share": "learned"})
 
 
-def resolve(config: Config, graph: PreparedGraph) -> Config:
-    """The config with its data-dependent choices made. Those of the hardware stay `auto`."""
+def resolve(config: Config, graph: PreparedGraph, world: World | None = None) -> Config:
+    """The config with its choices made, for one CPU process or for `world`. The device, the threads
+    and the precision stay `auto`.
+    """
     exported_types(graph.schema, config.export)
     if has_network(config):
-        config = _for_network(config, graph)
+        config = _for_network(config, graph, world)
     elif config.task != "auto":
         raise GahneError(
             f"task: {config.model.name} has an objective of its own, so it cannot train for "

@@ -177,13 +177,16 @@ def _stacked(blocks, weights):
     def own(name):
         return weights[f"stack.{name}"]
 
-    sure = torch.relu((blocks.amax(dim=2) - 1) @ own("gate.0.weight").T + own("gate.0.bias"))
-    blocks = (
-        blocks * 2 * torch.sigmoid(sure @ own("gate.2.weight").T + own("gate.2.bias"))[..., None]
-    )
+    coded = "stack.gate.0.weight" not in weights
+    if not coded:
+        sure = torch.relu((blocks.amax(dim=2) - 1) @ own("gate.0.weight").T + own("gate.0.bias"))
+        gate = torch.sigmoid(sure @ own("gate.2.weight").T + own("gate.2.bias"))
+        blocks = blocks * 2 * gate[..., None]
     by_class = blocks.transpose(1, 2)
-    hidden = torch.relu(by_class @ own("shared.first").T + own("shared.bias")[:, 0])
-    shared = 3 * (by_class @ own("shared.linear")[0] + hidden @ own("shared.second")[0])
+    shared = 3 * by_class @ own("shared.linear")[0]
+    if not coded:
+        hidden = torch.relu(by_class @ own("shared.first").T + own("shared.bias")[:, 0])
+        shared = shared + 3 * hidden @ own("shared.second")[0]
     hidden = torch.relu(0.3 * blocks.flatten(1) @ own("first") + own("first_bias"))
     rows = 0.3 * hidden @ own("second") + own("bias")
     return rows + shared @ torch.eye(shared.shape[1], rows.shape[1]).double()

@@ -4,6 +4,7 @@
 unpickles its cache, so the tables are streamed here instead.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,14 +23,21 @@ SPLIT_FILES = [f"split/time/paper/{split}.csv.gz" for split in SPLITS]
 def _read(folder: Path, scratch: Path) -> GraphData:
     counts = raw.read_node_counts(folder, OGBN_MAG.nodes)
     papers = counts["paper"]
-    labels = _read_labels(folder, papers)
-    relations = [raw.read_relation(folder, scratch, triple, counts) for triple in OGBN_MAG.edges]
-    features = files.create_array(scratch / "features.npy", (papers, OGBN_MAG.width), np.float32)
-    csv_gz.read_into(folder / FEATURES, features)
-    checks.check_finite(features, folder / FEATURES)
+    with ThreadPoolExecutor(1) as beside:  # one gzip file keeps one core busy, and this is longest
+        reading = beside.submit(_read_features, folder, scratch, papers)
+        labels = _read_labels(folder, papers)
+        relations = [raw.read_relation(folder, scratch, each, counts) for each in OGBN_MAG.edges]
+    features = reading.result()
     nodes = {name: NodeSet(count) for name, count in counts.items()}
     nodes["paper"].features = features
     return GraphData(nodes, relations, labels)
+
+
+def _read_features(folder: Path, scratch: Path, papers: int) -> np.ndarray:
+    features = files.create_array(scratch / "features.npy", (papers, OGBN_MAG.width), np.float32)
+    csv_gz.read_into(folder / FEATURES, features)
+    checks.check_finite(features, folder / FEATURES)
+    return features
 
 
 def _read_labels(folder: Path, papers: int) -> Labels:
