@@ -2,11 +2,14 @@
 
 python -m benchmarks.mag FOLDER [part ...]
 
-speed        whole epochs of the R-GCN peer: an epoch, and the time to its best accuracy
-peers        an epoch of R-GCN on DGL and on PyG, and of GAHNE on stock DGL, with both allocators
-aggregators  with the first hop sampled, against GAHNE on stock DGL
 defaults     the job with only `data` set, at this scale and a tenth of it
-variants, ranks, learned, larger
+speed        an epoch with the shipped config's inputs, against the R-GCN on stock DGL
+precomputed  the shipped config against a model of SeHGNN's kind: the time to its best accuracy
+builders     batches for 1 and 8 GPUs, with the step left out
+ranks        the shipped config on 1 and 2 ranks
+peers        with the features as the only inputs: R-GCN on DGL and on PyG, and GAHNE on stock DGL
+aggregators  likewise with the first hop sampled, against GAHNE on stock DGL
+variants, memory_of_ranks, learned, larger
 
 Figures marked * are extrapolated from warm steps. FOLDER takes the generated graphs, the cache and
 the runs: 10 GB, and 35 GB more for `larger`.
@@ -16,29 +19,31 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import sys
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from benchmarks import bounded
 from benchmarks.measure import ROOT, Trace, generated_mag, measure, show, torchrun
 from benchmarks.peers.aggregators import AGGREGATORS
 from benchmarks.peers.recipe import FANOUT
 from dgl_gahne.graph.data import TRAIN, VALID
-from dgl_gahne.storage.files import read_json, remove, write_json
+from dgl_gahne.runtime.devices import has_fast_bfloat16
+from dgl_gahne.storage.files import remove
 
 # glibc then keeps freed memory, which speeds up the peers far more than the product.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 ALLOCATORS = {"default allocator": {}, "memory kept": KEEP_MEMORY}
-# Stated here, so that the benchmark stays the same whatever the shipped config becomes.
-SETTINGS = [
-    "model={aggregator: gated, hidden: 64, layers: 2, dropout: 0.5, inputs: mean}",
-    "model.label_share=0",
+# The sampling peers' sizes, with the shipped config's inputs or with the peers' own.
+EQUAL_SIZES = [
+    "model={aggregator: gated, hidden: 64, layers: 2, dropout: 0.5}",
     "sampling={fanout: 10, batch_size: 1024}",
-    "train={}",
 ]
+EQUAL_INPUTS = [*EQUAL_SIZES, "model.inputs=mean", "model.label_share=0", "train={}"]
+PRECISIONS = ["float32", "bfloat16"]
 PEER_BATCHES = 30
 OWN_STEPS = 100
 
@@ -49,9 +54,9 @@ class Bench:
         self.root = generated_mag(options.folder, scale)
         self.peer_graph = self.root / "peer-graph.pt"
 
-    def _new_run(self, epochs: int, overrides: tuple[str, ...]) -> list[object]:
+    def new_run(self, epochs: int, overrides: tuple[str, ...]) -> list[object]:
         remove(self.run)
-        arguments = ["--config", ROOT / "configs" / "ogb_mag.yaml", *SETTINGS, f"output={self.run}"]
+        arguments = ["--config", ROOT / "configs" / "ogb_mag.yaml", f"output={self.run}"]
         arguments += [f"data.root={self.root}", f"data.cache={self.root / 'cache'}"]
         return [*arguments, f"train.epochs={epochs}", *self.options.set, *overrides]
 
@@ -59,16 +64,24 @@ class Bench:
         self, *overrides: str, epochs: int = 1, ranks: int = 1, cores: str = "", **options: Any
     ) -> tuple[Trace, dict[str, Any]]:
         pinned = ["taskset", "-c", cores] if cores else []
-        trace = measure(*pinned, *torchrun(ranks, *self._new_run(epochs, overrides)), **options)
+        trace = measure(*pinned, *torchrun(ranks, *self.new_run(epochs, overrides)), **options)
         metrics = self.run / "metrics.json"
         return trace, json.loads(metrics.read_text()) if metrics.exists() else {}
 
     def epoch_seconds(self, *overrides: str, **options: Any) -> float:
-        return min(self.product(*overrides, **options)[1]["epoch_seconds"])
+        """Of the second epoch, which no longer pays for the first reading of the cache."""
+        trace, _ = self.product(*overrides, epochs=2, until="epoch 2/", **options)
+        line = next(line for _, line in trace.lines if "epoch 2/" in line)
+        return float(line.split("epoch 2/2")[1].split()[0])
 
     def extrapolated_seconds(self, *overrides: str, **environment: Any) -> float:
         command = [sys.executable, *bounded.module(steps=OWN_STEPS), "train"]
-        trace = measure(*command, *self._new_run(1, overrides), until=bounded.MARK, **environment)
+        trace = measure(
+            *command,
+            *self.new_run(1, (*EQUAL_INPUTS, *overrides)),
+            until=bounded.MARK,
+            **environment,
+        )
         return bounded.estimate(trace)
 
     def peer(self, name: str, *arguments: object, **environment: Any) -> Trace:
@@ -91,10 +104,10 @@ def _first_epoch(peer: Trace) -> float:
     return float(peer.last_json()["epoch_seconds"][0])
 
 
-def whole_job(bench: Bench, epochs: int, **environment: str) -> tuple[Trace, dict[str, Any]]:
+def whole_job(bench: Bench, *overrides: str, **options: Any) -> tuple[Trace, dict[str, Any]]:
     """From the raw files to the export, with the time and memory of each phase."""
     remove(bench.root / "cache")
-    trace, metrics = bench.product(epochs=epochs, **environment)
+    trace, metrics = bench.product(*overrides, **options)
     training, export = trace.when("Training"), trace.when("Exporting")
     phases = {
         "preparation": (0, training),
@@ -115,44 +128,54 @@ def compare(name: str, peer: float, ours: float) -> None:
     show(name, f"{peer:.1f} s against {ours:.1f} s: {peer / ours:.1f} times")
 
 
-def _rgcn_from_raw_files(bench: Bench) -> dict[str, Any]:
-    saved = bench.root / "peer-run.json"
-    if bench.options.saved_peer:
-        show("R-GCN's figures are from an earlier run", saved)
-        return dict(read_json(saved))
-    remove(bench.peer_graph)
-    trace = bench.peer("rgcn", "--epochs", bench.options.epochs, **KEEP_MEMORY)
-    ends = [trace.when(f"epoch {epoch + 1}:") for epoch in range(bench.options.epochs)]
-    write_json(saved, result := trace.last_json() | {"epoch_ends": ends})
-    return result
+def _precisions() -> list[str]:
+    return PRECISIONS[: 1 + has_fast_bfloat16(torch.device("cpu"))]
 
 
 def speed(bench: Bench) -> None:
     """With memory kept, since the peer is at its fastest so."""
-    trace, metrics = whole_job(bench, bench.options.epochs, **KEEP_MEMORY)
-    peer = _rgcn_from_raw_files(bench)
-    means = [statistics.mean(side["epoch_seconds"]) for side in (peer, metrics)]
-    compare("R-GCN, memory kept, whole epochs", *means)
-    accuracies = peer["valid_accuracy"]
-    show("  its preparation from the raw files", f"{peer['setup_seconds']:.1f} s")
-    show("  its validation accuracy", [round(value, 4) for value in accuracies])
+    peer = bench.peer_seconds("rgcn", batches=3 * PEER_BATCHES, **KEEP_MEMORY)
+    for precision in _precisions():
+        ours = bench.epoch_seconds(*EQUAL_SIZES, f"train.precision={precision}", **KEEP_MEMORY)
+        compare(f"R-GCN* in float32, against ours in {precision}", peer, ours)
 
-    best = max(accuracies)
-    title = f"from the command to {best:.4f}, its best in {len(accuracies)} epoch(s)"
+
+def precomputed(bench: Bench) -> None:
+    """Both sides start from OGB's files, with memory kept, in the fastest precision of the CPU."""
+    precision = _precisions()[-1]
+    remove(bench.peer_graph)
+    theirs = bench.peer("precomputed", "--epochs", 8, "--precision", precision, **KEEP_MEMORY)
+    peer = theirs.last_json()
+    show(f"the peer in {precision}, to its first step", f"{peer['setup_seconds']:.1f} s")
+    show("  seconds an epoch", [round(seconds, 1) for seconds in peer["epoch_seconds"]])
+    show("  validation accuracy", [round(value, 4) for value in peer["valid_accuracy"]])
+    ours, metrics = whole_job(bench, epochs=bench.options.epochs, **KEEP_MEMORY)
+
+    best = max(peer["valid_accuracy"])
     reached = [each["epoch"] for each in metrics["history"] if each["valid"]["accuracy"] >= best]
     if not reached:
-        return show(title, "not reached")
-    epoch, ours = accuracies.index(best), trace.when(f"epoch {reached[0]}/")
-    compare(title, peer["epoch_ends"][epoch], ours)
-    validating = sum(peer["valid_seconds"][: epoch + 1])
-    compare("  if the peer's validation were free", peer["epoch_ends"][epoch] - validating, ours)
+        return show(f"the peer's best, {best:.4f}", "not reached")
+    epoch = peer["valid_accuracy"].index(best) + 1
+    training = sum(peer["epoch_seconds"][:epoch]), sum(metrics["epoch_seconds"][: reached[0]])
+    compare(f"training time to the peer's best, {best:.4f}", *training)
+    compare("  from the command", theirs.when(f"epoch {epoch}:"), ours.when(f"epoch {reached[0]}/"))
+
+
+def builders(bench: Bench) -> None:
+    command = [sys.executable, "-m", "benchmarks.builders", *bench.new_run(1, ())[1:]]
+    one, eight = (measure(*command, "--ranks", count).last_json() for count in (1, 8))
+    (alone,), slowest = one["seconds"], max(eight["seconds"])
+    rate = f"{alone:.2f} s an epoch, {one['examples'] / alone:,.0f} nodes a second"
+    show(f"1 rank, batch {one['batch_size']:,}", rate)
+    share = f"{slowest:.3f} s: 1/{alone / slowest:.1f} of that"
+    show(f"the slowest of 8 ranks, batch {eight['batch_size']:,}", share)
 
 
 def peers(bench: Bench) -> None:
     pyg_python = bench.options.pyg_python
     has_pyg = pyg_python is not None and shutil.which(pyg_python) is not None
     for allocator, environment in ALLOCATORS.items():
-        ours = bench.epoch_seconds("export.report=false", **environment)
+        ours = bench.epoch_seconds(*EQUAL_INPUTS, **environment)
         compare(f"R-GCN*, {allocator}", bench.peer_seconds("rgcn", **environment), ours)
         compare(f"GAHNE on DGL*, {allocator}", bench.peer_seconds("gahne", **environment), ours)
         if has_pyg:
@@ -200,28 +223,28 @@ def ranks(bench: Bench) -> None:
     first_core = str(min(os.sched_getaffinity(0)))
     alone = bench.epoch_seconds("train.threads=1", cores=first_core)
     compare("1 rank against 2, one thread each", alone, bench.epoch_seconds(ranks=2))
-    doubled = bench.epoch_seconds("sampling.batch_size=2048", ranks=2)
-    compare("  with 1,024 nodes a rank and step", alone, doubled)
-    sizes = [
-        bench.product("train.threads=1", ranks=count, with_pss=True)[0].peak("pss")
-        for count in (1, 2)
-    ]
+
+
+def memory_of_ranks(bench: Bench) -> None:
+    runs = (bench.product("train.threads=1", ranks=count, with_pss=True) for count in (1, 2))
+    sizes = [trace.peak("pss") for trace, _ in runs]
     show("peak PSS of 1 and 2 ranks", f"{sizes[0]:.2f} and {sizes[1]:.2f} GB")
 
 
 def learned(bench: Bench) -> None:
-    trace, metrics = bench.product("model.inputs=learned", **KEEP_MEMORY)
+    trace, metrics = bench.product(*EQUAL_INPUTS, "model.inputs=learned", **KEEP_MEMORY)
     peer = bench.peer_seconds("rgcn-learned", batches=PEER_BATCHES // 2, **KEEP_MEMORY)
     compare("DGL's recipe against learned rows, memory kept", peer, metrics["epoch_seconds"][0])
     show("  private memory", f"{trace.peak('private'):.2f} GB")
 
 
 def larger(bench: Bench) -> None:
-    whole_job(Bench(bench.options, 5 * bench.scale), epochs=1)
+    whole_job(Bench(bench.options, 5 * bench.scale), *EQUAL_INPUTS)
 
 
 def main() -> None:
-    every = (defaults, speed, peers, aggregators, variants, ranks, learned, larger)
+    every = [defaults, speed, precomputed, builders, ranks, peers, aggregators]
+    every += [variants, memory_of_ranks, learned, larger]
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -230,8 +253,7 @@ def main() -> None:
     add("folder", type=lambda text: Path(text).resolve())
     add("parts", nargs="*", metavar="part", help="default: all")
     add("--scale", type=float, default=1)
-    add("--epochs", type=int, default=2, help="of each side in `speed` (2)")
-    add("--saved-peer", action="store_true", help="in `speed`, reuse the peer's last run")
+    add("--epochs", type=int, default=2, help="of ours, in `defaults` and `precomputed` (2)")
     add("--pyg-python", metavar="PATH", help="an interpreter that has PyG and pyg-lib")
     add("--fanout", type=int, nargs=2, default=FANOUT, help="of both sides in `aggregators`")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of dgl-gahne")

@@ -15,8 +15,7 @@ from dgl_gahne import dgl
 from dgl_gahne.data.ogb import write_generated
 from dgl_gahne.graph.data import TRAIN, VALID
 
-pytestmark = pytest.mark.slow
-pytestmark = pytest.mark.filterwarnings("ignore:Dataloader CPU affinity")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Dataloader CPU affinity")]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +40,7 @@ def most_frequent_share(graph):
 
 @pytest.mark.parametrize(
     "peer",
-    ["rgcn", "rgcn-learned", "gahne", "gahne --aggregator attention", "gahne --aggregator pooling"],
+    ["rgcn", "rgcn-learned", "gahne", "gahne --aggregator attention", "gahne --aggregator pooling", "precomputed --batch-size 128"],
 )
 def test_each_peer_learns(capsys, root, graph, peer):
     result = report(capsys, root, f"{peer} --epochs 6")

@@ -118,6 +118,15 @@ def test_layer_wise_inference_matches_the_equations_on_any_graph(
     assert_close(infer(model, some, batch_size), expected[some])
 
 
+def test_with_more_classes_than_columns_it_matches_the_equations():
+    data = academic()
+    config, sampler, model = assembled(prepared(data), "model.hidden=2")
+    assert model.spec.coded_classes
+    weights, truth = in_float64(randomised(model)), dense.DenseGraph(data, ())
+    expected = dense.embeddings(truth, weights, config.model, False, label_inputs(sampler))
+    assert_close(infer(model), expected)
+
+
 @pytest.mark.parametrize("inputs", ["structure", "mean", "learned"])
 @pytest.mark.parametrize("order", [1, 2])
 @pytest.mark.parametrize("aggregator", AGGREGATORS)

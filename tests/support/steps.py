@@ -19,6 +19,7 @@ SETTINGS = [
         for name in ("gcn", "gat", "han", "dhne", "rgcn")
         for task in ("classification", "link")
     ),
+    ("model.hidden=2",),  # the classes are coded
 ]
 SAMPLED = ("sampling.batch_size=6", "sampling.fanout=2", "model.dropout=0.5")
 
