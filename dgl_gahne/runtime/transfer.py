@@ -1,7 +1,7 @@
 """Carries what the host has built to a GPU: in one pinned buffer, with one copy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -32,15 +32,14 @@ def gathered(rows: Tensor | Rows) -> Tensor:
 def map_tensors[T](value: T, function: Callable[[Any], Any]) -> T:
     """A copy of nested dataclasses and containers, with `function` applied to tensors and Rows."""
     found: Any = value
-    if isinstance(found, Tensor | Rows):
+    if isinstance(found, (Tensor, Rows)):
         found = function(found)
-    elif isinstance(found, list | tuple):
-        found = type(found)(map_tensors(item, function) for item in found)
+    elif isinstance(found, (list, tuple)):
+        found = type(found)([map_tensors(item, function) for item in found])
     elif isinstance(found, dict):
         found = {key: map_tensors(item, function) for key, item in found.items()}
-    elif is_dataclass(found) and not isinstance(found, type):
-        changes = {f.name: map_tensors(getattr(found, f.name), function) for f in fields(found)}
-        found = replace(found, **changes)
+    elif names := getattr(type(found), "__dataclass_fields__", None):
+        found = type(found)(**{name: map_tensors(getattr(found, name), function) for name in names})
     return found
 
 

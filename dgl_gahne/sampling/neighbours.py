@@ -68,7 +68,10 @@ def _draw(relation: Any, seeds: dict[str, Tensor], fanout: int, seed: int | None
     """The places of the drawn edges, grouped by node in the order of `seeds`."""
     if seed is not None:
         dgl.seed(seed)
-    frontier = dgl.sampling.sample_neighbors(relation, seeds, fanout, copy_ndata=False)
+    # A single draw is the same with replacement, and then needs no pass over a node's edges.
+    frontier = dgl.sampling.sample_neighbors(
+        relation, seeds, fanout, replace=fanout == 1, copy_ndata=False
+    )
     return frontier.edata[dgl.EID].numpy()
 
 

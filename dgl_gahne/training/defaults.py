@@ -25,6 +25,7 @@ _PAPER_TRAINING_NODES = 2_000
 _AVERAGE_STEPS = 20
 _SMALLEST_BATCH, _LARGEST_BATCH = 512, 4096  # of one rank on a CPU
 _STEPS_ALONE, _FEWEST_STEPS = 64, 16  # in an epoch, where the batch is above the smallest
+_MANY_EXAMPLES = 50_000  # over which the noise of a single drawn neighbour averages out
 _HALF_LIFE_STEPS, _HALF_LIFE_EPOCHS = 60, 1.5
 _RICH_FEATURES = 100  # fewer columns tell too little about the types that would borrow them
 
@@ -97,7 +98,7 @@ def _with_structure(task: Task, config: Config) -> dict[str, Any]:
     if "lr_half_life" in config.train.model_fields_set:
         half_life = config.train.lr_half_life
     classes = graph.trained_classes
-    fanout = 3 if caches_first_hop(config) else 10
+    fanout = (1 if examples > _MANY_EXAMPLES else 3) if caches_first_hop(config) else 10
     return {
         "model.inputs": "structure",
         "model.hidden": 64 if classes <= 32 else 128 if classes <= 128 else 256,

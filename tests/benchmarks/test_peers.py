@@ -40,7 +40,14 @@ def most_frequent_share(graph):
 
 @pytest.mark.parametrize(
     "peer",
-    ["rgcn", "rgcn-learned", "gahne", "gahne --aggregator attention", "gahne --aggregator pooling", "precomputed --batch-size 128"],
+    [
+        "rgcn",
+        "rgcn-learned",
+        "gahne",
+        "gahne --aggregator attention",
+        "gahne --aggregator pooling",
+        "precomputed --batch-size 128",
+    ],
 )
 def test_each_peer_learns(capsys, root, graph, peer):
     result = report(capsys, root, f"{peer} --epochs 6")

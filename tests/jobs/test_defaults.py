@@ -25,6 +25,7 @@ pytestmark = pytest.mark.slow
 # Every size at which a computation changes: a constant, and what it is on either side of it.
 THRESHOLDS = [
     ("graph.prepared._SMALL_NODES", None, 0),
+    ("training.defaults._MANY_EXAMPLES", None, 0),
     ("training.defaults._SMALLEST_BATCH", None, 1024),
     ("inputs.labels._FLOAT32_VALUES", None, 0),
     ("inputs.structure._SAMPLED_ROWS", None, 2500),
