@@ -1,6 +1,6 @@
 """One column of a table, and its cells as text, numbers, dates or list items."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dgl_gahne.data.tables.dates import parse_days
-from dgl_gahne.data.tables.numbers import parse_numbers
+from dgl_gahne.data.tables.numbers import Habits, parse_numbers
 from dgl_gahne.data.tables.patterns import NO_VALUE, matching
 from dgl_gahne.errors import GahneError
 
@@ -68,7 +68,7 @@ class Column:
     origin: Origin
     decimal: str | None = "."  # None: the mark that fits all cells
     slots: frozenset[object] = frozenset()  # table and position: what makes two the same
-    separator: str | None = None  # of the text file that it is from
+    habits: Habits = field(default_factory=Habits)
     categorical: bool = False  # as pandas marks it
 
     def __len__(self) -> int:
@@ -147,7 +147,7 @@ class Column:
         """[rows] float64, NaN where a cell has no finite value."""
         cells = self.cells
         if self.holds_lists or not self.holds_numbers:
-            cells = parse_numbers(self.text, self.decimal, self.separator, self.require, advice)
+            cells = parse_numbers(self.text, self.decimal, self.habits, self.require, advice)
         elif pa.types.is_decimal(cells.type):  # Arrow's direct cast is off in the last digit
             cells = cells.cast(TEXT)
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -1,5 +1,9 @@
 """Numbers as people write them. One decimal mark must fit a whole column, and only one."""
 
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,6 +12,26 @@ from dgl_gahne.data.tables.patterns import NO_VALUE, NUMBER, Require, matching
 
 _SPACES = r" \x{A0}\x{202F}\x{2009}"
 _UNIT = r"[\p{Sc}%]"
+_SIGNS = {0x2212: "-"} | {0xFEE0 + ord(sign): sign for sign in "0123456789+-.,"}  # full-width
+
+
+class Habits(NamedTuple):
+    """What the rest of a text file tells about a column whose own cells do not."""
+
+    separator: str | None = None
+    decimal: str | None = None
+
+    @classmethod
+    def of(cls, columns: Sequence[pa.Array], separator: str | None) -> "Habits":
+        if separator is None:
+            return cls()
+        samples = (cells[:1000].cast(pa.large_string()) for cells in columns[:100])
+        cells = pa.concat_arrays([pa.array([], pa.large_string()), *samples])
+        fits = {mark: matching(cells, _spelling(mark)) for mark in ".,"}
+        shown = [mark for mark, other in permutations(fits) if (fits[mark] & ~fits[other]).any()]
+        # Cells like 1,2 are surely numbers only between semicolons, which are chosen for them.
+        sure = shown == ["."] or (shown == [","] and separator == ";")
+        return cls(separator, shown[0] if sure else None)
 
 
 def _grouping(mark: str) -> str:
@@ -47,11 +71,17 @@ def _refuse_either_way(cells: pa.Array, require: Require) -> None:
         )
 
 
+def _usual_signs(texts: pa.Array) -> pa.Array:
+    if not pc.invert(pc.string_is_ascii(texts)).true_count:
+        return texts
+    return pa.array([text.translate(_SIGNS) for text in texts.to_pylist()], texts.type)
+
+
 def parse_numbers(
-    texts: pa.Array, decimal: str | None, separator: str | None, require: Require, advice: str
+    texts: pa.Array, decimal: str | None, habits: Habits, require: Require, advice: str
 ) -> pa.Array:
     """Text that Arrow casts to floats, and null where a cell has no value."""
-    cells, filled = pc.replace_substring(texts, "\N{MINUS SIGN}", "-"), ~matching(texts, NO_VALUE)
+    cells, filled = _usual_signs(texts), ~matching(texts, NO_VALUE)
     if not filled.any():
         return pa.nulls(len(texts), texts.type)
     cells = pc.if_else(filled, _without_unit(cells, filled), "0")
@@ -65,8 +95,10 @@ def parse_numbers(
         f"to its decimal mark.{advice}",
     )
     if len(fits) > 1 and all(each.all() for each in fits.values()):
-        _refuse_either_way(cells, require)
-    elif mark == "," and decimal is None and separator in (",", None):
+        if habits.decimal is None:
+            _refuse_either_way(cells, require)
+        mark = habits.decimal or mark
+    elif mark == "," and decimal is None and habits.separator in (",", None):
         require(
             ~matching(cells, "^[^.]*,[^.]*$") | matching(cells, r"\.").any(),
             'may be a list or a number. Set the table\'s `decimal: ","` if it is a number, or else '

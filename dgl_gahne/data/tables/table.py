@@ -15,6 +15,7 @@ from dgl_gahne.data.tables.column_names import MissingColumnError, matches
 from dgl_gahne.data.tables.databases import connect, engine_of
 from dgl_gahne.data.tables.formats import read_file
 from dgl_gahne.data.tables.formats.cells import Cells, Request
+from dgl_gahne.data.tables.numbers import Habits
 from dgl_gahne.data.tables.patterns import NUMBER, matching
 from dgl_gahne.data.tables.sources import Sources
 from dgl_gahne.data.tables.suspect_ids import refuse_rounded
@@ -99,17 +100,19 @@ def _columns(cells: Cells, request: Request, place: Path | str) -> Table:
     origin = Origin([f"{request.name}, {unit}"], np.zeros(1, int), numbers)
     source = place.resolve() if isinstance(place, Path) else place
     within = (options.table or options.query or "").casefold()
+    arrays = list(map(_plain, cells.columns))
+    habits = Habits.of(arrays, cells.separator)
     table = {
         name: Column(
             name,
-            _plain(array),
+            array,
             origin,
             options.decimal,
             frozenset({(source, within, position)} if count else ()),
-            cells.separator,
+            habits,
             cells.names[position] in cells.categorical,
         )
-        for name, position, array in zip(names, cells.positions, cells.columns, strict=True)
+        for name, position, array in zip(names, cells.positions, arrays, strict=True)
         if name
     }
     in_file_order = [

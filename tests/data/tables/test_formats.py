@@ -122,6 +122,15 @@ def test_a_sheet_is_chosen_by_name_and_its_cells_keep_their_meaning(project):
         project.read_edges(workbook(t=rounded), "w.xlsx")
 
 
+def test_a_cell_merged_over_rows_belongs_to_each(project):
+    book = openpyxl.load_workbook(
+        io.BytesIO(workbook(t=[["author", "paper"], ["a", 1], [None, 2]]))
+    )
+    book["t"].merge_cells("A2:A3")
+    book.save(project.root / "w.xlsx")
+    assert project.pairs(project.read({"file": "w.xlsx"})) == [("a", "1"), ("a", "2")]
+
+
 def test_a_file_of_an_archive_is_chosen_by_name(project):
     project.write("w.zip", zipped(**{"a.csv": "author,paper\na,p", "b.csv": "author,paper\nb,q"}))
     with pytest.raises(GahneError, match="has 2 files"):

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgl_gahne.data.tables.column import TEXT, Column, Origin
+from dgl_gahne.data.tables.numbers import Habits
 from dgl_gahne.errors import GahneError
 
 
 def column(cells, separator=";"):
     origin = Origin(["t.csv, line"], np.zeros(1, int), np.arange(len(cells)) + 2)
-    return Column("x", pa.array(cells, TEXT), origin, None, separator=separator)
+    return Column("x", pa.array(cells, TEXT), origin, None, habits=Habits(separator))
 
 
 @given(
@@ -35,6 +36,7 @@ def test_amounts_in_any_locale(cents, marks, unit):
         (["1,200", "1,000,000"], [1200, 1e6]),
         (["1,200", "0,5"], [1.2, 0.5]),
         (["1.200", "3,5"], [1200, 3.5]),
+        (["\uff11\uff12.5", "\u22121"], [12.5, -1]),
         (["12,34,567.5"], [1234567.5]),
         (["($1,200.50)", "-$3"], [-1200.5, -3]),
     ],
@@ -84,6 +86,15 @@ def test_dates_in_any_spelling(pattern):
 def test_dates_with_two_meanings_or_none_are_refused(cells):
     with pytest.raises(GahneError, match="`date_format`"):
         column(cells).days(None)
+
+
+@pytest.mark.parametrize(
+    ("text", "weight"),
+    [('author,paper,w\n2.5,p,"1,500"', 1500), ("author;paper;w\n2,5;p;1,500", 1.5)],
+)
+def test_another_column_of_the_file_tells_the_decimal_mark(project, text, weight):
+    project.write("writes.csv", text)
+    assert project.read({"weight": "w"}).relations[0].weight.tolist() == [weight]
 
 
 def test_the_order_of_training_holds_for_a_table_that_does_not_tell(project):

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
 from dgl_gahne.data.tables.column import TEXT
 from dgl_gahne.data.tables.formats.cells import Cells, Request, as_text, choose
@@ -27,7 +27,23 @@ def _opened(stream: IO[bytes], name: str) -> Iterator[CalamineWorkbook]:
 
 def _filled_sheets(book: CalamineWorkbook) -> list[str]:
     names = book.sheet_names
-    return names if len(names) == 1 else [n for n in names if book.get_sheet_by_name(n).height]
+    if len(names) == 1:
+        return names
+    return [n for n in names if book.get_sheet_by_name(n, load_merged_cells=False).height]
+
+
+def _rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """A cell that is merged over several rows is a value of each. ODS does not tell of those."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def sheet_names(stream: IO[bytes], name: str) -> list[str]:
@@ -40,8 +56,7 @@ def read_workbook(stream: IO[bytes], request: Request) -> Cells:
     options = request.options
     with _opened(stream, request.name) as book:
         sheets = book.sheet_names if options.table else _filled_sheets(book)
-        sheet = book.get_sheet_by_name(choose(options.table, sheets, "sheet", request.name))
-        rows = sheet.to_python(skip_empty_area=False)[options.skip :]
+        rows = _rows(book, choose(options.table, sheets, "sheet", request.name))[options.skip :]
     filled = [n for n, row in enumerate(rows) if any(str(cell).strip() for cell in row)]
     if not filled:
         return Cells.none(request)
