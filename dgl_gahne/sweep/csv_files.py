@@ -32,7 +32,7 @@ def _write(path: Path, header: list[str], rows: Iterable[list[object]]) -> None:
         ownership.replacing(path) as partial,
         partial.open("w", encoding="utf-8", newline="") as file,
     ):
-        csv.writer(file).writerows(map(_as_text, row) for row in [header, *rows])
+        csv.writer(file).writerows([header, *(map(_as_text, row) for row in rows)])
 
 
 def write_results(results: Results, path: Path) -> None:

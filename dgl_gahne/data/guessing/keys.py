@@ -95,8 +95,8 @@ def from_keys(database: Database, loader: TableLoader, draft: Draft) -> None:
     referred = {link.table for table in tables.values() for link in table.links}
     for table in tables.values():
         if not table.key:  # a unique column that others refer to serves as well
-            links = (link for other in tables.values() for link in other.links)
-            table.key.extend(next((k.referred for k in links if k.table == table.name), ()))
+            every = (link for other in tables.values() for link in other.links)
+            table.key.extend(next((k.referred for k in every if k.table == table.name), ()))
     for table in tables.values():
         if table.key and not _only_joins(table, referred):
             entry = _node_entry(table)

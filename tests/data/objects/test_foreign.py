@@ -35,7 +35,9 @@ def ring(**data):
 
 
 @pytest.mark.slow
-def test_pyg():
+def test_pyg(monkeypatch):
+    # PyG 2.8 compiles a few helpers on import, with a function that the latest torch has dropped.
+    monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
     from torch_geometric.data import Data, HeteroData
     from torch_geometric.transforms import ToUndirected
 

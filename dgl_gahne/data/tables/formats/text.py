@@ -16,7 +16,7 @@ def text_blocks(stream: io.BufferedReader, encoding: str, name: str) -> Iterator
         encoding = json.detect_encoding(stream.peek(4)[:4])  # follows a byte-order mark
     text, line, block = io.TextIOWrapper(stream, encoding, "surrogateescape"), 1, ""
     try:
-        while block := text.read(_BLOCK) + text.readline(MAX_LINE):
+        while block := text.read(_BLOCK) + text.readline(MAX_LINE + 1):
             if len(block) - block.rfind("\n", 0, -1) - 1 - block.endswith("\n") > MAX_LINE:
                 line += block.count("\n", 0, -1)
                 raise GahneError(f"{name}, line {line}: the limit is {MAX_LINE:,} characters.")
