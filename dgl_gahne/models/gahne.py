@@ -106,7 +106,7 @@ class _TwoBranches(Network):
     def _label_part(self, rows: Tensor | Rows) -> Tensor:
         labels = gathered(rows)
         if self.config.label_inputs == "folds":
-            mixed = torch.is_autocast_enabled(self.device.type)
+            mixed = torch.is_autocast_enabled("cuda" if labels.is_cuda else "cpu")
             return self.stack(labels.to(torch.bfloat16 if mixed else torch.float32))
         return torch.addmm(self.label_bias, labels.float().flatten(1), self.label_weight)
 

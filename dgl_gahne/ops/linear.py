@@ -16,6 +16,7 @@ from dgl_gahne.runtime.transfer import Rows, gathered
 # On a CPU, oneDNN compiles a bfloat16 kernel for each new shape, which takes ten times as long as
 # the product. So it gets only such row counts as a batch size has.
 _ROW_MULTIPLE = 256
+_LARGEST_TILED = 1 << 19  # the kernels read a whole weight for each tile, so it must stay in cache
 _FEWEST_TILES, _FEWEST_COLUMNS = 8, 32  # for masks that a tile's rows share
 
 
@@ -98,6 +99,11 @@ def _dropped(rows: Tensor | Rows, share: float) -> tuple[Factor, Tensor | None]:
     return Factor.of(rows), rows
 
 
+def _suits_bfloat16(sizes: list[int]) -> bool:
+    one_batch = max(sizes) == sum(sizes) and sum(sizes) % _ROW_MULTIPLE == 0
+    return one_batch and torch.is_autocast_enabled("cpu")
+
+
 def project_groups(
     groups: Sequence[Tensor | Rows], weights: Sequence[Tensor], share: float = 0
 ) -> Tensor:
@@ -106,8 +112,7 @@ def project_groups(
     On a CPU, in a large group of inputs, each tile of 96 rows drops the same columns.
     """
     device, sizes = weights[0].device, list(map(len, groups))
-    one_batch = max(sizes) == sum(sizes) and sum(sizes) % _ROW_MULTIPLE == 0
-    if device.type == "cpu" and not (one_batch and torch.is_autocast_enabled("cpu")):
+    if device.type == "cpu" and not _suits_bfloat16(sizes):
         factors, tensors = zip(*(_dropped(rows, share) for rows in groups), strict=True)
         return _Stacked.apply(factors, *tensors, *weights)
     # An empty group is multiplied too, since DDP waits for the gradient of every weight.
@@ -121,6 +126,9 @@ def project_groups(
 
 def project(rows: Tensor, weight: Tensor) -> Tensor:
     """`rows @ weight`."""
+    if weight.is_cpu and weight.numel() > _LARGEST_TILED and not _suits_bfloat16([len(rows)]):
+        with torch.autocast("cpu", enabled=False):
+            return rows.float() @ weight
     return project_groups([rows], [weight])
 
 

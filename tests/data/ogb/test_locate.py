@@ -170,3 +170,16 @@ def test_loading_twice_without_the_release_file_writes_and_prints_nothing(
 def test_importing_ogb_is_silent_and_starts_no_version_check(first):
     result = subprocess.run([sys.executable, "-c", IMPORT, first], capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+@pytest.mark.slow
+def test_a_broken_pyg_does_not_stop_ogbs_evaluator(tmp_path):
+    (tmp_path / "torch_geometric.py").write_text("raise AttributeError('made for another torch')")
+    program = f"""
+import sys, numpy
+sys.path.insert(0, {str(tmp_path)!r})
+from dgl_gahne.data.ogb.evaluator import official_accuracy
+print(official_accuracy("ogbn-mag", numpy.array([0, 1]), numpy.array([0, 0])))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("0.5\n", "")
