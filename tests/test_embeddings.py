@@ -144,7 +144,7 @@ def test_the_api_refuses_data_in_the_wrong_place(folder, tmp_path):
     for mistake, message in [
         (lambda: dgl_gahne.train(), "Give a config"),
         (lambda: dgl_gahne.train({}, {"a.csv": None}), "frames=..."),
-        (lambda: dgl_gahne.train(graph=[1]), "Expected a DGL graph"),
+        (lambda: dgl_gahne.train(graph=[1]), "Expected a DGL, PyG or NetworkX graph"),
         (lambda: dgl_gahne.train(graph=1, frames={}), "not both"),
         (lambda: run.embed(tmp_path / "out", frames={}), "Frames need"),
         (lambda: run.embeddings.array("paper", "007"), "use `vector`"),
