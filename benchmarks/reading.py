@@ -46,7 +46,9 @@ def main() -> None:
         command = gahne("train", "--config", config, *settings)
         trace = measure(*command, until="Training", PYTHONPROFILEIMPORTTIME="1")
         imports, peak = trace.importing(0, trace.seconds), trace.peak("highest")
-        show(file.name, f"{trace.seconds:.1f} s, of which imports {imports:.1f}; {peak:.1f} GB")
+        prepared = trace.when("  nodes ")  # the summary follows the graph's preparation
+        times = f"prepared {prepared:.1f} s, first step {trace.seconds:.1f} s"
+        show(file.name, f"{times}, with {imports:.1f} s of imports; {peak:.1f} GB")
 
 
 if __name__ == "__main__":

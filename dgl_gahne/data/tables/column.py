@@ -135,6 +135,11 @@ class Column:
         return Column(self.name, lists.flatten(), self.origin.take(rows), self.decimal or "."), rows
 
     def items(self, list_separator: str | None = None) -> Items:
+        if self.cells.type == TEXT and not (list_separator or self.cells.null_count):
+            # Ids repeat, so it is cheaper to look for spaces among the distinct ones.
+            items = Items.of(self.cells, np.arange(len(self)), self.origin)
+            if pc.utf8_trim_whitespace(items.values).equals(items.values):
+                return items
         if self.holds_lists:
             entries, rows = self.flatten(self.cells)
         elif list_separator:

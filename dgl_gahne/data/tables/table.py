@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dgl_gahne.config.addresses import is_server
 from dgl_gahne.config.tables import TableFile
@@ -170,8 +169,8 @@ def _refuse_repeated_header(columns: list[Column]) -> None:
         return
     repeats = np.ones(len(columns[0]), bool)
     for column in columns:
-        same = pc.equal(pc.ascii_lower(column.text), column.name.lower())
-        repeats &= same.to_numpy(zero_copy_only=False)
+        spelled = "".join(f"\\x{{{ord(letter):x}}}" for letter in column.name)
+        repeats &= matching(column.cells.fill_null(""), rf"(?i)^[\s\pZ]*{spelled}[\s\pZ]*$")
         if not repeats.any():
             return
     columns[0].require(~repeats, "repeats the header. Delete the line.")

@@ -95,6 +95,8 @@ def from_python(values: Sequence[Any]) -> pa.Array:
     """Numbers mixed with text, integers beyond 64 bits and UUIDs become text."""
     try:
         cells = pa.array(values)
+        if cells.type == pa.string():  # now, while it is small
+            return cells.cast(TEXT)
         if not isinstance(cells.type, pa.BaseExtensionType):
             return cells
     except (OverflowError, TypeError, pa.ArrowException):
