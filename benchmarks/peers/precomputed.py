@@ -96,7 +96,7 @@ def add_precomputed_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for precomputed").add_argument
     add("--hidden", type=int, default=64)
     add("--batch-size", type=int, default=1024)
-    add("--lr", type=float, default=0.003)
+    add("--lr", type=float, default=0.01)
     add("--lr-decay", type=float, default=0.7, help="the rate's factor after each epoch")
     add("--precision", choices=["float32", "bfloat16"], default="float32")
     add("--device", default="cpu")
