@@ -21,7 +21,9 @@ setup: .venv/gensim
 demo: .venv/installed
 	$(BIN)/gahne train --config configs/demo.yaml
 
+# The tests start many processes, and where Python may not write bytecode each would compile anew.
 test: setup
+	$(BIN)/python -m compileall -q dgl_gahne
 	$(BIN)/pytest
 
 quick: setup

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.stats import rankdata
 
 from dgl_gahne.graph.data import TRAIN, Labels
 from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
@@ -72,7 +72,8 @@ def _marking_errors(has: sparse.csr_array, truth: sparse.csc_array) -> np.ndarra
 
 def _feature_errors(cells: np.ndarray, truth: sparse.csc_array) -> np.ndarray:
     """[classes]; `cells` is [nodes, the columns that one feature became]."""
-    first, last = (rankdata(cells, method, axis=0).astype(np.int32) for method in ("min", "max"))
+    frame = pd.DataFrame(cells, dtype=np.float32)  # SciPy's ranks take half a second to import
+    first, last = (frame.rank(method=method).to_numpy(np.int32) for method in ("min", "max"))
     rows, columns = np.nonzero((cells != 0) & (last > first))
     values = columns * len(cells) + first[rows, columns]
     errors = _marking_errors(_has_values(rows, values, len(cells)), truth)

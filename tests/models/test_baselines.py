@@ -259,7 +259,9 @@ def test_it_learns_resumes_reports_and_embeds(name, tmp_path):
     config = write_project(tmp_path, train=60, valid=30, test=60)
     sampled = settings(name, "sampling.batch_size=20", "sampling.fanout=2", "train.lr=0.05")
     sampled += ["model.dropout=0.2", "train.patience=null"]
-    whole = train_here(config, tmp_path / "whole", *sampled, "train.epochs=16", "export.report=true")
+    whole = train_here(
+        config, tmp_path / "whole", *sampled, "train.epochs=16", "export.report=true"
+    )
     assert metrics(whole)["test"]["accuracy"] > 0.6  # chance is a third
     assert ("paper-author-paper" in (whole / "report.html").read_text()) == (name == "han")
     train_here(config, tmp_path / "resumed", *sampled, "train.epochs=3")
