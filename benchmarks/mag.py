@@ -20,6 +20,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -149,7 +150,9 @@ def precomputed(bench: Bench) -> None:
     show(f"the peer in {precision}, to its first step", f"{peer['setup_seconds']:.1f} s")
     show("  seconds an epoch", [round(seconds, 1) for seconds in peer["epoch_seconds"]])
     show("  validation accuracy", [round(value, 4) for value in peer["valid_accuracy"]])
-    ours, metrics = whole_job(bench, epochs=bench.options.epochs, **KEEP_MEMORY)
+    with tempfile.TemporaryDirectory() as empty:  # so compiling the kernels counts too
+        environment = KEEP_MEMORY | {"NUMBA_CACHE_DIR": empty}
+        ours, metrics = whole_job(bench, epochs=bench.options.epochs, **environment)
 
     best = max(peer["valid_accuracy"])
     reached = [each["epoch"] for each in metrics["history"] if each["valid"]["accuracy"] >= best]

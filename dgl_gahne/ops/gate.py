@@ -8,7 +8,7 @@ from numba import prange
 from torch import Tensor
 
 from dgl_gahne.ops.jit import in_parallel, kernel, share_of
-from dgl_gahne.ops.linear import Factor, project_groups
+from dgl_gahne.ops.linear import Factor, project_groups, refuse_second_order
 from dgl_gahne.ops.sparse import Sparse
 
 
@@ -61,6 +61,7 @@ class _GatedSum(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        refuse_second_order()
         (rows, weights, gates), owners = ctx.saved_tensors, ctx.total.transposed.columns
         of_rows, of_logits, of_weights = torch.empty_like(rows), torch.empty_like(rows), []
         in_parallel(_gradients, owners, gradient.contiguous(), rows, gates, of_rows, of_logits)

@@ -6,21 +6,24 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+import numpy as np
 import torch
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 # The floats of a vector. Six vectors, and a seventh to multiply them by, fill the registers.
 LANES = 64 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
+# Its callers leave out the first argument of what it wraps, which its own annotations miss.
+intrinsic: Callable[[Any], Any] = numba.extending.intrinsic
 _ONE_LAUNCH = threading.Lock()  # without OpenMP, Numba aborts if two threads use its pool at once
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compiled on first use and kept on disk. It runs without the GIL, and checks no index."""
-    options = {
+    options: dict[str, Any] = {
         "nogil": True,
         "error_model": "numpy",
         "fastmath": {"contract", "reassoc", "nsz"},
@@ -118,4 +121,4 @@ def is_kept(seed: int, position: int, share: float) -> bool:
     bits = numba.uint32(numba.uint32(position) * numba.uint32(0x9E3779B1) + numba.uint32(seed))
     for factor in (numba.uint32(0x85EBCA6B), numba.uint32(0xC2B2AE35)):  # MurmurHash3's mixing
         bits = numba.uint32(numba.uint32(bits ^ bits >> 15) * factor)
-    return bool(bits >= numba.uint32(share * 0xFFFFFFFF))
+    return bool(bits >= np.uint32(share * 0xFFFFFFFF))

@@ -32,10 +32,10 @@ def _padded(matrix: Tensor) -> Tensor:
 
 
 class Factor(NamedTuple):
-    """`table[index]` on a CPU, with a `share` of its entries zeroed. It is outside autograd."""
+    """`table[picked]` on a CPU, with a `share` of its entries zeroed. It is outside autograd."""
 
     table: Tensor
-    index: np.ndarray
+    picked: np.ndarray
     share: float = 0.0
     seed: int = 0
 
@@ -47,7 +47,9 @@ class Factor(NamedTuple):
 
     def add_product(self, weight: Tensor, out: Tensor) -> None:
         """`out += self @ weight`, for a contiguous `out`."""
-        if len(self.index) and weight.numel():
+        if self.table.shape[1] != len(weight):  # the kernel would read past the weight
+            raise ValueError(f"Expected {len(weight)} columns, found {self.table.shape[1]}.")
+        if len(self.picked) and weight.numel():
             weight = _padded(weight / (1 - self.share) if self.share else weight)
             sums = _padded(out)
             in_parallel(add_products, *self, weight, sums[None], False)
@@ -57,11 +59,17 @@ class Factor(NamedTuple):
     def weight_gradient(self, gradient: Tensor) -> Tensor:
         """Of `self @ weight`, given the result's."""
         shape, gradient = (self.table.shape[1], gradient.shape[1]), _padded(gradient)
-        if not len(self.index) * shape[0]:
+        if not len(self.picked) * shape[0]:
             return gradient.new_zeros(shape)
         sums = gradient.new_zeros(torch.get_num_threads(), shape[0], gradient.shape[1])
         in_parallel(add_products, *self, gradient, sums, True)
         return sums[:, :, : shape[1]].sum(dim=0).div_(1 - self.share)
+
+
+def refuse_second_order() -> None:
+    """In a backward pass. Autograd cannot see into the kernels, and would take them as constant."""
+    if torch.is_grad_enabled():
+        raise NotImplementedError("On a CPU, these layers do not support create_graph=True.")
 
 
 class _Stacked(torch.autograd.Function):
@@ -69,7 +77,7 @@ class _Stacked(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, factors: list[Factor], *tensors: Tensor) -> Tensor:
-        weights, ctx.sizes = tensors[len(factors) :], [len(factor.index) for factor in factors]
+        weights, ctx.sizes = tensors[len(factors) :], [len(factor.picked) for factor in factors]
         ctx.save_for_backward(*weights, *(factor.table for factor in factors))
         ctx.factors = [factor[1:] for factor in factors]
         result = weights[0].new_zeros(sum(ctx.sizes), weights[0].shape[1])
@@ -79,6 +87,7 @@ class _Stacked(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_order()
         parts, saved, of_groups, of_weights = gradient.split(ctx.sizes), ctx.saved_tensors, [], []
         for group, (part, weight) in enumerate(zip(parts, saved, strict=False)):
             factor, of_rows = Factor(saved[len(parts) + group], *ctx.factors[group]), None

@@ -98,12 +98,17 @@ class Sparse:
     transposed: "Sparse | None" = None  # needed only for gradients
 
     @classmethod
+    def _sorted(cls, row: np.ndarray, column: np.ndarray, value: np.ndarray, rows: int) -> "Sparse":
+        indptr, columns, values = map(torch.from_numpy, _by_row(row, column, value, int(rows)))
+        return cls(indptr, columns, values)
+
+    @classmethod
     def from_entries(cls, entries: Sequence[Entries], rows: int) -> "Sparse":
         row, column, value = (
             np.concatenate([np.empty(0, dtype), *(part[i] for part in entries)], dtype=dtype)
             for i, dtype in enumerate((np.int32, np.int32, np.float32))
         )
-        return cls(*map(torch.from_numpy, _by_row(row, column, value, int(rows))))
+        return cls._sorted(row, column, value, rows)
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "Sparse":
@@ -123,7 +128,7 @@ class Sparse:
 
     def build_transpose(self, columns: int) -> None:
         arrays = self.columns.numpy(), _entry_rows(self.indptr.numpy()), self.values.numpy()
-        self.transposed = Sparse(*map(torch.from_numpy, _by_row(*arrays, int(columns))))
+        self.transposed = self._sorted(*arrays, columns)
 
     def multiply(self, dense: Tensor) -> Tensor:
         if len(self.columns) == 0:

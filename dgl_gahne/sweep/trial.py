@@ -12,6 +12,7 @@ from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.jobs.evaluate import evaluate_run, read_scores
 from dgl_gahne.jobs.train import train
 from dgl_gahne.runtime import failures
+from dgl_gahne.runtime.ranks import World, choose_device
 from dgl_gahne.storage import files
 from dgl_gahne.storage.run_folder import Identity, RunFolder
 from dgl_gahne.storage.turns import in_turn
@@ -38,7 +39,8 @@ class Trial:
         cls, config: Config, graph: PreparedGraph, runs: Path, split: str, scores_embeddings: bool
     ) -> "Trial":
         """Equal settings on equal data get the same folder, whichever sweep asks."""
-        settings = Identity.of(config, resolve(config, graph), graph.fingerprint).hashed
+        world = World(device=choose_device(config.train.device, 0, 1))  # which the defaults follow
+        settings = Identity.of(config, resolve(config, graph, world), graph.fingerprint).hashed
         # A run may continue under other values of these two, but it would end differently.
         folder = runs / files.digest([settings, config.train.epochs, config.train.precision])
         types = [graph.labels.node_type if graph.labels else graph.schema.node_types[0]]

@@ -98,7 +98,10 @@ class Task(ABC):
         return embeddings
 
     def targets(self, mine: np.ndarray, everyones: np.ndarray, seed: int) -> Targets:
-        """For this rank's sorted examples, which may be none. All ranks get the same `seed`."""
+        """For this rank's sorted examples, which may be none. All ranks get the same `seed`.
+
+        Several threads may call it at once, for different steps.
+        """
         raise NotImplementedError("A task gives either `targets` or its own `epoch` and `steps`.")
 
     @abstractmethod

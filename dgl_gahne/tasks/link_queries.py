@@ -49,7 +49,6 @@ class LinkSampler:
         assert graph.links is not None
         self._graph, self._links, self._negatives = graph, graph.links, negatives
         self._etype_starts = np.cumsum([0, *(len(edges.sources) for edges in graph.adjacency)])
-        self._position = np.empty(graph.num_nodes, np.int64)
         # Relations count alike. By their edges, DBLP's terms would drown out its venues.
         counts = np.maximum(graph.edge_counts, 1)
         by_channel = np.minimum(counts[list(self._links.relations)].mean() / counts, _MOST_WEIGHT)
@@ -98,9 +97,11 @@ class LinkSampler:
         negatives = {node_type: self._draw(node_type, seed) for node_type in by_type}
         needed = [*answers, *(nodes + graph.offsets[t] for t, nodes in negatives.items())]
         nodes = np.unique(np.concatenate(needed, dtype=np.int32))
-        self._position[nodes] = np.arange(len(nodes))
-        uses = np.bincount(self._position[np.concatenate(answers)], minlength=len(nodes))
-        return nodes, uses, [self._queries(t, asked, negatives[t]) for t, asked in by_type.items()]
+        position = np.empty(graph.num_nodes, np.int64)  # not kept, as threads ask at once
+        position[nodes] = np.arange(len(nodes))
+        uses = np.bincount(position[np.concatenate(answers)], minlength=len(nodes))
+        queries = [self._queries(t, own, negatives[t], position) for t, own in by_type.items()]
+        return nodes, uses, queries
 
     def _draw(self, node_type: int, seed: int) -> np.ndarray:
         count, generator = self._graph.counts[node_type], np.random.default_rng([seed, node_type])
@@ -122,15 +123,17 @@ class LinkSampler:
         rows = positions_in(nodes, asked.nodes)
         return (rows * len(negatives) + columns)[rows >= 0]
 
-    def _queries(self, node_type: int, parts: list[_TypeQueries], negatives: np.ndarray) -> Queries:
+    def _queries(
+        self, node_type: int, parts: list[_TypeQueries], negatives: np.ndarray, position: np.ndarray
+    ) -> Queries:
         graph, schema = self._graph, self._graph.schema
-        of_answers = self._position[graph.offsets[node_type] :]
+        of_answers = position[graph.offsets[node_type] :]
         columns, first = [], 0
         for asked in parts:
             etype = schema.etypes[asked.etype]
             columns.append(
                 (
-                    self._position[asked.nodes + graph.offsets[etype.dst]],
+                    position[asked.nodes + graph.offsets[etype.dst]],
                     np.full(len(asked.nodes), schema.relation_of[etype.channel]),
                     asked.query + first,
                     of_answers[asked.answer],

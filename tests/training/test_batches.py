@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.runtime.transfer import gathered, map_tensors
+from dgl_gahne.tasks.link_queries import LinkSampler
 from dgl_gahne.training import defaults, loader
 from tests.support.graphs import configured, prepared
 from tests.support.planted import friends
@@ -29,6 +30,21 @@ def test_several_builders_give_the_batches_of_one_thread(monkeypatch, overrides)
         built.append([tensors_of(batch) for epoch in range(3) for batch in own.epoch(epoch)])
     assert len(built[0]) > 3
     torch.testing.assert_close(*built, rtol=0, atol=0)
+
+
+def test_two_link_steps_that_are_dealt_at_once_do_not_mix(monkeypatch):
+    deal = stepper(SETTINGS[6], torch.device("cpu"))[2].task.epoch(0)
+    expected = [tensors_of(deal(step)) for step in range(2)]
+    original, pending = LinkSampler._false_negatives, [1]
+
+    def interrupted(*arguments):
+        if pending:  # as if another thread ran now
+            deal(pending.pop())
+        return original(*arguments)
+
+    monkeypatch.setattr(LinkSampler, "_false_negatives", interrupted)
+    torch.testing.assert_close([tensors_of(deal(step)) for step in range(2)], expected)
+    assert not pending
 
 
 @settings(derandomize=True, deadline=None)
