@@ -38,4 +38,3 @@ data:
     - url: https://raw.githubusercontent.com/aDobeZ/CS249_Project/61c5f3eb9d713e66596005557d9d16a987afa4fc/data/MovieLens/user_movie_rating.txt
       sha256: daa295f0834a1ab5efcc4872381e451a9720eca622e9fd3f19845570f855fd46
 link: {relations: [rates]}
-train: {lr: 0.03, epochs: 120}  # chosen on validation

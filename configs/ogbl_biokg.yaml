@@ -4,7 +4,3 @@ data:
   source: ogb
   name: ogbl-biokg
 task: link
-model: {aggregator: gated, hidden: 64, layers: 2}
-# Even a small batch reaches most of the 93,773 nodes in two hops, so a large one costs little more.
-sampling: {fanout: 10, batch_size: 65536}
-train: {epochs: 30, patience: 5}

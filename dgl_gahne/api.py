@@ -14,9 +14,11 @@ from dgl_gahne.storage import files
 from dgl_gahne.storage.run_folder import RunFolder
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
-    from dgl_gahne.inference.module import TrainedNetwork
+    from dgl_gahne.inference.module import TrainedModule
+    from dgl_gahne.inference.one_node import Edges, NodeEmbedder
     from dgl_gahne.jobs.assembly import GraphLoader
 
 ConfigSource = str | Path | Mapping[str, Any]
@@ -106,9 +108,33 @@ class Run:
             embed(self._folder, Path(out), overrides, load_graph)
         return Embeddings(out)
 
+    @cached_property
+    def _node_embedder(self) -> "NodeEmbedder":
+        from dgl_gahne.inference.one_node import NodeEmbedder
+
+        return NodeEmbedder(self._folder, self.config)
+
+    def embed_node(
+        self,
+        node_type: str,
+        edges: "Edges | None" = None,
+        features: Any = None,
+        *,
+        incoming: "Edges | None" = None,
+        id: str | int | None = None,
+    ) -> "np.ndarray":
+        """The vector [width] that `embed` would give one new or changed node, after link training.
+
+        edges: all of the node's edges, as the other ends' ids under each relation's name.
+        features: for tables, a dict with a value for each feature. Otherwise an array.
+        incoming: in directed relations, the sources of the edges that end in the node.
+        id: for a node that the model may know, which then keeps what was learned about it.
+        """
+        return self._node_embedder.embed(node_type, edges or {}, incoming or {}, features, id)
+
     def model(
         self, *overrides: str, frames: Frames | None = None, graph: Any = None
-    ) -> "TrainedNetwork":
+    ) -> "TrainedModule":
         """The trained network as a torch module. The arguments are those of `embed`."""
         from dgl_gahne.jobs.embed import load_network, trained_config
 

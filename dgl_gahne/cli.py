@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -44,20 +46,40 @@ def _print_rows(*rows: Sequence[object]) -> None:
         print("\t".join(str(cell) if str(cell).isprintable() else repr(cell) for cell in row))
 
 
+def _writes_all(arguments: argparse.Namespace, writer: str, option: str | None) -> bool:
+    """With `--all`, have that function of `inference.all_nodes` write the file."""
+    if arguments.all == (arguments.id is not None) or arguments.all != bool(arguments.out):
+        raise GahneError("Give either an ID, or --all and --out FILE.")
+    if arguments.all:
+        from dgl_gahne.inference import all_nodes, embeddings
+
+        export, out = embeddings.Embeddings(arguments.run), arguments.out.expanduser().absolute()
+        rows = getattr(all_nodes, writer)(export, arguments.type, arguments.k, option, out)
+        print(f"Wrote {rows:,} rows to {out}")
+    return bool(arguments.all)
+
+
 def _neighbors(arguments: argparse.Namespace) -> None:
     from dgl_gahne.inference.embeddings import Embeddings
 
     name, among = arguments.type, arguments.among
-    found = Embeddings(arguments.run).neighbors(name, arguments.id, arguments.k, among)
-    _print_rows(["cosine", among or name], *((f"{cosine:.4f}", id_) for id_, cosine in found))
+    if not _writes_all(arguments, "write_neighbors", among):
+        found = Embeddings(arguments.run).neighbors(name, arguments.id, arguments.k, among)
+        _print_rows(["cosine", among or name], *((f"{cosine:.4f}", id_) for id_, cosine in found))
 
 
 def _links(arguments: argparse.Namespace) -> None:
     from dgl_gahne.inference.embeddings import Embeddings
 
+    if _writes_all(arguments, "write_links", arguments.relation):
+        return
     query = arguments.type, arguments.id, arguments.k, arguments.relation
-    rows = ((f"{link.score:.4f}", *link[:3]) for link in Embeddings(arguments.run).links(*query))
-    _print_rows(["score", "relation", "type", "id"], *rows)
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        found = Embeddings(arguments.run).links(*query)
+    _print_rows(["score", "relation", "type", "id"], *((f"{s:.4f}", *link) for *link, s in found))
+    for note in notes:
+        print(f"note: {note.message}", file=sys.stderr)
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
@@ -152,7 +174,9 @@ def _parser() -> argparse.ArgumentParser:
     for query in (neighbors, links):
         query.add_argument("run", type=Path, metavar="RUN", help="a run's or an export's folder")
         query.add_argument("type", metavar="TYPE")
-        query.add_argument("id", metavar="ID")
+        query.add_argument("id", nargs="?", metavar="ID")
+        query.add_argument("--all", action="store_true", help="for every node of the type")
+        query.add_argument("--out", type=Path, metavar="FILE", help="the Parquet file of --all")
         query.add_argument("-k", type=int, default=10, help="how many (10)")
     links.add_argument("--relation", metavar="NAME", help="only this one (each of the node's type)")
     neighbors.add_argument("--among", metavar="TYPE", help="the type to search (the node's own)")
@@ -169,6 +193,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _parser()
     # argparse takes only one run of positionals, and overrides may stand on both sides of a flag.
     arguments, rest = parser.parse_known_args(argv)
+    if "all" in arguments and arguments.id is None and len(rest) == 1 and rest[0][:2] != "--":
+        arguments.id = rest.pop()  # it stands after a flag
     if rest and ("overrides" not in arguments or any(word.startswith("-") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if rest:

@@ -55,6 +55,19 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert found["auc"] > 0.75 and found["chance"] > 0.5
 
 
+def test_the_serving_page(tmp_path, monkeypatch):
+    pytest.importorskip("faiss")
+    monkeypatch.chdir(tmp_path)
+    found = follow("serving.md")
+    listed, bought = (
+        pd.read_parquet("top.parquet").query("id == 7"),
+        found["buys"].query("user == 7"),
+    )
+    missing = [item for item in found["ranked"] if item not in set(bought["item"])]
+    assert missing == listed["other_id"][: len(missing)].tolist() and len(missing) > 10
+    assert (found["for_newcomer"] % 4 == 1).all()
+
+
 @pytest.mark.filterwarnings("ignore:Dataloader CPU affinity")
 def test_the_python_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

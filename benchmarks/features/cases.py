@@ -41,7 +41,8 @@ _VARIANTS = {
     "sampled": ("sampling.first_hop=sampled",),
     "learned": ("model.inputs=learned",),
     "3-layers": ("model.layers=3",),
-    "link": ("task=link",),
+    "link": ("task=link", "model={}", "sampling={}"),
+    "gahne-link": ("task=link",),
     "joint": ("task=joint",),
     "han": ("model.name=han", "model.layers=1", _METAPATH),
     **{name: (f"model.name={name}",) for name in ("gcn", "gat", "dhne", "rgcn")},
@@ -54,8 +55,8 @@ _VARIANTS = {
 _QUICK_LINKS = (
     "task=link",
     "link={relations: [affiliated_with], valid: 0.1, test: 0.1}",  # 10,000 each, also in a tenth
-    "model.layers=1",
-    "sampling={fanout: 2, batch_size: 16384}",
+    "model={}",
+    "sampling={}",
     "export.report=false",
 )
 _SAME_AT_BOTH_SIZES = ("model.inputs=mean", "train.precision=float32")  # a tenth counts as small

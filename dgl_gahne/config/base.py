@@ -1,7 +1,7 @@
 """What all config sections share."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -47,8 +47,8 @@ class DataSection(Section):
         "weighted by TF-IDF, and give the layers a projection of them. If false, each is stored as "
         "dense columns of 0 and 1.",
     )
-    directed: list[str] = Field(
+    directed: list[str] | Literal["all"] = Field(
         [],
         description="Names of same-type relations that get two directed channels instead of one "
-        "symmetric channel.",
+        "symmetric channel, or `all`.",
     )

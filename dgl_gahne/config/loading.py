@@ -19,7 +19,7 @@ from dgl_gahne.errors import GahneError
 _MAX_CONFIG_BYTES = 1 << 20
 RUN_CONFIG, RUN_RECORD = "config.yaml", "run.json"
 REMARK = "# This file trains the run in its own folder, unless you set `output`.\n"
-PATH_KEYS = ("data.root", "data.cache", "output")
+PATH_KEYS = ("data.root", "data.cache", "train.start_from", "output")
 
 
 class _Loader(yaml.SafeLoader):
@@ -122,6 +122,8 @@ def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str]
     config = config.with_values(
         data={key: (folder / path.expanduser()).resolve() for key, path in paths.items() if path}
     )
+    if earlier := config.train.start_from:  # like `output`, which named it
+        config = config.with_values(train={"start_from": earlier.expanduser().resolve()})
     output = config.output and config.output.expanduser().resolve()
     return config.model_copy(update={"output": output})
 

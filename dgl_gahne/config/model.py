@@ -13,13 +13,17 @@ AggregatorName = Literal["gated", "attention", "pooling", "mean"]
 class ModelConfig(Section):
     """The `model` section."""
 
-    name: Annotated[str, AfterValidator(MODELS.check)] = Field(
+    name: Annotated[str, AfterValidator(MODELS.check)] = chosen(
         "gahne",
-        description=f"GAHNE, a baseline network, a random-walk method or graph2vec: {MODELS}.",
+        f"GAHNE, the link model, a baseline network, a random-walk method or graph2vec: {MODELS}. "
+        "`auto` is `gahne`, or [`bilinear` for links](links.md#which-model).",
     )
     aggregator: AggregatorName = Field("gated", description="How a node's channels are combined.")
     hidden: int = chosen(
-        64, "Width of the embedding. `auto` is 64, and up to 256 for many classes.", ge=1, le=4096
+        64,
+        "Width of the embedding. `auto` is 64, and up to 256 for many classes or for links.",
+        ge=1,
+        le=4096,
     )
     layer_width: int | None = chosen(
         None, "Width of GAHNE's layers. `auto` is 64, or `hidden` if that is given.", ge=1, le=4096

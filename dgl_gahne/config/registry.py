@@ -44,6 +44,7 @@ MODELS = Registry(
     "dgl_gahne.models",
     {
         "gahne": "gahne.Gahne",
+        "bilinear": "bilinear.Bilinear",
         "gcn": "baselines.gcn.Gcn",
         "gat": "baselines.gat.Gat",
         "han": "baselines.han.Han",

@@ -99,6 +99,11 @@ class TrainConfig(Section):
     timeout_seconds: float = Field(
         600, gt=0, description="How long a rank waits for the others within a training step."
     )
+    start_from: Path | None = Field(
+        None,
+        description="A finished run whose weights and model settings this one "
+        "[starts from](outputs.md#training-on-from-an-earlier-run), on data that may have changed.",
+    )
     tensorboard: bool = Field(
         False, description="Log curves to `tensorboard/` in the run's folder."
     )
@@ -119,11 +124,40 @@ class LinkConfig(Section):
         0.05,
         ge=0,
         description=f"The share of their linked pairs, up to {MOST_HELD_OUT:,}, held out for "
-        "validation. An OGB link data set brings its own split.",
+        "validation, unless the data gives validation edges.",
     )
-    test: float = Field(0.05, ge=0, description="Likewise for the test.")
-    negatives: int = Field(
-        256, ge=1, le=65_536, description="Wrong nodes of each type that a step's edges share."
+    test: float = Field(0.05, ge=0, description="Likewise for the test, unless it gives any.")
+    restore: bool = Field(
+        True,
+        description="Once they are scored, put the drawn pairs back, so that the exported vectors "
+        "have seen them. Those of a given split always stay out.",
+    )
+    negatives: int = chosen(
+        256,
+        "Wrong nodes that are drawn at a time. `auto` is 256, or more for `bilinear`.",
+        ge=1,
+        le=65_536,
+    )
+    asymmetric: bool = Field(
+        True, description="If false, a network scores links by DistMult, as in earlier runs."
+    )
+    hops: int = chosen(
+        2,
+        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 in a knowledge graph.",
+        ge=0,
+        le=8,
+    )
+    penalty_power: float = chosen(
+        0.5,
+        "For `bilinear`: the weight decay on a node's row grows with its links to this power. See "
+        "[the defaults](links.md#the-bilinear-model).",
+        ge=0,
+        le=1,
+    )
+    community: bool = chosen(
+        False,
+        "For `bilinear`: give an eighth of the columns to the node's community, which then leads "
+        "the distances between nodes. `auto` does where rows are spread.",
     )
 
     @model_validator(mode="after")

@@ -1,6 +1,6 @@
 """The `tables` data source."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -143,17 +143,48 @@ class EdgeEnd(Section):
     list_separator: str | None = Field(None, min_length=1, description=_LIST_SEPARATOR)
 
 
-class EdgeTable(TableFile):
-    """A table with a row for each edge of a relation."""
+class FromColumn(Section):
+    """A value that each row gives for itself."""
 
-    name: str = Field(
-        min_length=1,
+    column: str = Field(description="The column that gives it for each row.")
+
+
+class EdgeTable(TableFile):
+    """A table with a row for each edge."""
+
+    name: Annotated[str, Field(min_length=1)] | FromColumn = Field(
         description="The relation. Entries with the same name and types add to one relation.",
     )
     file: str = Field(min_length=1, description=FILE)
     src: EdgeEnd = Field(description="Where the edges start.")
     dst: EdgeEnd = Field(description="Where the edges end.")
     weight: str | None = Field(None, description="A column of edge weights, each above 0.")
+    split: Literal["train", "valid", "test"] | FromColumn = Field(
+        "train",
+        description="For a given link split. Edges of `valid` and `test` are scored, and are no "
+        "part of the graph.",
+    )
+    adjacency_list: bool = Field(
+        False,
+        description="Whether each line of the text file is a source followed by all its "
+        "destinations, between spaces. Their columns are then 0 and 1.",
+    )
+
+    @property
+    def relation_title(self) -> str:
+        return self.name if isinstance(self.name, str) else f"{{column: {self.name.column}}}"
+
+    @property
+    def columns(self) -> list[str | None]:
+        """All that are read."""
+        given = (each.column for each in (self.name, self.split) if isinstance(each, FromColumn))
+        return [self.src.column, self.dst.column, self.weight, *given]
+
+    @model_validator(mode="after")
+    def _adjacency_has_two_columns(self) -> "EdgeTable":
+        if self.adjacency_list and self.columns != ["0", "1", None]:
+            raise ValueError("an `adjacency_list` has only the columns 0, for `src`, and 1")
+        return self
 
 
 class LabelTable(TableFile):
@@ -258,7 +289,7 @@ class Download(Section):
     )
     sha256: str = Field(pattern=r"^[0-9a-fA-F]{64}$", description="The file's checksum.")
     folder: str = Field(
-        ".", description="A `.zip` file is unpacked: the folder in it that holds the tables."
+        ".", description="A `.zip` or `.tar.gz` file is unpacked: the folder in it with the tables."
     )
 
 
@@ -293,7 +324,7 @@ class TablesData(DataSection):
                 table = self.nodes.get(end.type)
                 features = table.features if table and table.file == edge.file else []
                 if other.column.casefold() in [feature.name.casefold() for feature in features]:
-                    found[edge.name] = other.column
+                    found[edge.relation_title] = other.column
         return found
 
     @field_validator("labels")

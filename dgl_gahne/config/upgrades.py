@@ -19,6 +19,12 @@ ADDED: Flat = {
     "train.keep_by": None,
     "train.tune_decisions": False,
     "train.lr_half_life": None,
+    "train.start_from": None,
+    "link.restore": False,
+    "link.asymmetric": False,
+    "link.hops": 2,
+    "link.penalty_power": 0.5,
+    "link.community": False,
 }
 RENAMED: dict[str, str] = {}
 

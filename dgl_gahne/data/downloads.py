@@ -1,5 +1,6 @@
 """Files fetched from the network and archives unpacked, each whole or not at all."""
 
+import tarfile
 import zipfile
 import zlib
 from pathlib import Path
@@ -62,3 +63,13 @@ def unzip(archive: Path, folder: Path) -> None:
         raise GahneError(
             f"{archive} is not a whole zip file ({error}). Delete it and fetch it again."
         ) from error
+
+
+def untar(archive: Path, folder: Path) -> None:
+    """As `unzip`. The filter refuses members that lead out of the folder."""
+    try:
+        with tarfile.open(archive) as opened, atomic(folder) as partial:
+            partial.mkdir()
+            opened.extractall(partial, filter="data")
+    except (tarfile.TarError, zlib.error, EOFError) as error:
+        raise GahneError(f"{archive} cannot be unpacked ({error}).") from error

@@ -79,5 +79,5 @@ class GraphData:
     # JSON: how columns became features. Stored with a model and handed back to encode new nodes.
     encoders: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # lines for the start-up summary
-    # A benchmark's own link split, under "valid" and "test".
+    # A given link split, under "valid", "test" or both.
     held_out: dict[str, HeldOutEdges] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 A node has a number within its type, and a *global* number: the types laid end to end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -66,8 +66,21 @@ class Links:
 
     relations: tuple[int, ...]  # the predicted ones, each as its first channel
     held_out: dict[str, HeldOutEdges]  # "valid" and "test"
-    places: np.ndarray  # [edges], pair by pair
-    pair_starts: np.ndarray  # [pairs + 1]: where each starts in `places`
+    open_pairs: Callable[[], list[np.ndarray]]  # on first use, since only networks need them
+
+    @cached_property
+    def _pairs(self) -> list[np.ndarray]:
+        return self.open_pairs()
+
+    @property
+    def places(self) -> np.ndarray:
+        """[edges], pair by pair"""
+        return self._pairs[0]
+
+    @property
+    def pair_starts(self) -> np.ndarray:
+        """[pairs + 1]: where each starts in `places`"""
+        return self._pairs[1]
 
     @property
     def pairs(self) -> int:
@@ -94,7 +107,9 @@ class PreparedGraph:
     feature_spans: dict[str, dict[str, list[int]]]
     sparse: tuple[dict[str, Any], ...]  # for each type, as `NodeSet.sparse`
     notes: list[str]
-    held_out: dict[str, HeldOutEdges] = field(default_factory=dict)  # a benchmark's own link split
+    held_out: dict[str, HeldOutEdges] = field(default_factory=dict)  # a given link split
+    # The sorted keys of pairs that an earlier run has trained on, and that cannot test this one.
+    seen_pairs: np.ndarray | None = None
     links: Links | None = None  # in link training, where `adjacency` lacks the held-out edges
     whole: "PreparedGraph | None" = None  # then the graph with them, whose life keeps the files
 
@@ -142,6 +157,20 @@ class PreparedGraph:
             once = src <= dst
             src, dst, weight = src[once], dst[once], None if weight is None else weight[once]
         return Relation(named.src_type, named.relation, named.dst_type, src, dst, weight)
+
+    def linked(self, etype: int) -> Any:
+        """SciPy CSR [nodes, the source type's nodes]: 1 where there is an edge, or several."""
+        matrix = self.adjacency[etype].matrix(self.counts[self.schema.etypes[etype].src]).copy()
+        matrix.sum_duplicates()
+        matrix.data[:] = 1
+        return matrix
+
+    def has_edges(self) -> np.ndarray:
+        """[nodes] of bool"""
+        found = np.zeros(self.num_nodes, bool)
+        for etype, edges in zip(self.schema.etypes, self.adjacency, strict=True):
+            found[self.offsets[etype.dst] : self.offsets[etype.dst + 1]] |= edges.slot >= 0
+        return found
 
     def plan_inputs(self, borrow: bool) -> InputPlan:
         plan = InputPlan.of(self.schema, self.widths, borrow)

@@ -10,6 +10,11 @@ from dgl_gahne.errors import GahneError, suggest
 Direction = Literal["both", "forward", "backward"]
 
 
+def is_directed(relation: str, directed: Collection[str]) -> bool:
+    """`directed` is `data.directed`: some names, or the word "all"."""
+    return directed == "all" or relation in directed
+
+
 @dataclass(frozen=True)
 class Channel:
     """A relation together with its reverse, or one direction of a same-type relation."""
@@ -51,7 +56,7 @@ class Schema:
     ) -> "Schema":
         channels: list[Channel] = []
         for src, name, dst in relations:
-            if src == dst and name in directed:
+            if src == dst and is_directed(name, directed):
                 channels += [
                     Channel(src, name, dst, "forward"),
                     Channel(src, name, dst, "backward"),
@@ -59,7 +64,7 @@ class Schema:
             else:
                 channels.append(Channel(src, name, dst))
         same_type = [c.relation for c in channels if c.src_type == c.dst_type]
-        for name in set(directed) - set(same_type):
+        for name in set(() if directed == "all" else directed) - set(same_type):
             raise GahneError(
                 f"data.directed: '{name}' is not a relation within one node type. "
                 + suggest(name, same_type)

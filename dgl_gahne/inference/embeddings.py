@@ -1,6 +1,8 @@
 """Reads a folder of exported embeddings, without torch."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,9 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dgl_gahne.errors import GahneError, suggest
+from dgl_gahne.graph.link_scores import queries_of
+from dgl_gahne.inference.searches import Search, asking_matrix, link_searches
+from dgl_gahne.inference.top import Top, top_k
 from dgl_gahne.storage import files
 from dgl_gahne.storage.export_folder import EMBEDDINGS_FORMAT, LINKS, MANIFEST, PREDICTIONS
-from dgl_gahne.storage.link_file import known_links
+from dgl_gahne.storage.link_file import LinkFile, open_links
 from dgl_gahne.storage.vector_files import ENDINGS, Chunk, positions_among, read_chunks, reading
 
 if TYPE_CHECKING:
@@ -101,9 +106,14 @@ class Embeddings:
             if found != expected:
                 raise ValueError(f"it does not hold the {expected:,} nodes that {MANIFEST} counts")
 
+    def id_array(self, node_type: str) -> pa.ChunkedArray:
+        """`ids`, as Arrow holds them."""
+        chunks = [ids for ids, _ in self._chunks(node_type)]
+        return pa.chunked_array(chunks, None if chunks else pa.string())
+
     def ids(self, node_type: str) -> list[NodeId]:
         """In the order of the rows of `array`."""
-        return [id_ for ids, _ in self._chunks(node_type) for id_ in ids.to_pylist()]
+        return list(self.id_array(node_type).to_pylist())
 
     def array(self, node_type: str, ids: Iterable[NodeId] | None = None) -> np.ndarray:
         """[nodes, width] float32, for all nodes or for `ids` in their order."""
@@ -168,64 +178,97 @@ class Embeddings:
         frame = table.drop_columns("id").to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
         return frame.set_axis(pd.Index(table["id"].to_pandas(), name="id"))
 
+    @contextmanager
+    def link_file(self) -> Iterator[LinkFile]:
+        if not (self.path / LINKS).exists():
+            raise GahneError(f"{self.path} has no link scores. Train with task=link or joint.")
+        with reading(self.path / LINKS, _REPAIR), open_links(self.path / LINKS) as file:
+            yield file
+
+    def queries(
+        self,
+        node_type: str,
+        relation: str,
+        ids: Iterable[NodeId] | None = None,
+        reverse: bool = False,
+        *,
+        among: str | None = None,
+        vectors: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """[nodes, width] float32, whose dot product with the other end's `array` is the score.
+
+        Args:
+            reverse: The nodes are destinations, and ask for sources.
+            among: The other end's type, where the relation's name leads to several.
+            vectors: In place of `ids`: such as those of `run.embed_node`.
+        """
+        self._count(node_type)
+        with self.link_file() as file:
+            matrix = asking_matrix(file, node_type, relation, reverse, among)
+        if vectors is None:
+            vectors = self.array(node_type, ids)
+        elif ids is not None or np.shape(vectors)[-1:] != (self.width,):
+            raise GahneError(f"Give either `ids`, or `vectors` that are {self.width} wide.")
+        return np.ascontiguousarray(queries_of(np.asarray(vectors, np.float32), matrix))
+
+    def blocks(self, node_type: str, size: int) -> Iterator[np.ndarray]:
+        """All rows of `array`, at most `size` at a time."""
+        for _, read in self._chunks(node_type):
+            vectors = read()
+            yield from np.split(vectors, range(size, len(vectors), size))
+
+    def search(self, search: Search, vectors: np.ndarray, first: int, k: int) -> Top:
+        """For consecutive nodes, from the row `first`."""
+        if k < 1:
+            raise GahneError(f"k: expected 1 or more, found {k}.")
+        if search.relation and search.among not in self.counts:
+            raise GahneError(
+                f"'{search.relation}' leads to '{search.among}', which export.types left out. "
+                "`gahne embed RUN --out DIR export.types=null` exports every type."
+            )
+        omitted = search.omitted_among(first, (len(vectors), self._count(search.among)))
+        answers = (search.answers(read()) for _, read in self._chunks(search.among))
+        return top_k(search.queries(vectors), answers, omitted, k)
+
+    def _best(
+        self, search: Search, vector: np.ndarray, row: int, k: int
+    ) -> Iterator[tuple[NodeId, float]]:
+        top = self.search(search, vector[None], row, k)
+        ids = self.id_array(search.among).take(top.answers)
+        return zip(ids.to_pylist(), top.scores.tolist(), strict=True)
+
     def neighbors(
         self, node_type: str, node_id: NodeId, k: int = 10, among: str | None = None
     ) -> list[Neighbor]:
         """The `k` other nodes of the type `among` (default: the node's own), most similar first."""
-        among = node_type if among is None else among
-        self._count(among)
-        query = self.vector(node_type, node_id)
-        if not query.any():
+        search = Search.of_neighbors(node_type, node_type if among is None else among)
+        self._count(search.among)
+        vector = self.vector(node_type, node_id)
+        if not vector.any():
             raise GahneError(
                 f"The embedding of {node_type} {node_id!r} is zero: it has no direction."
             )
-        query /= np.linalg.norm(query)
-
-        def cosines(vectors: np.ndarray) -> np.ndarray:
-            norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-            return (vectors @ query / np.maximum(norms, 1e-30)).clip(-1, 1)
-
-        itself = [self._row(node_type, node_id)] * (among == node_type)
-        return [Neighbor(*found) for found in self._best(among, cosines, k, np.array(itself, int))]
+        row = self._row(node_type, node_id)
+        return [Neighbor(id_, min(max(s, -1), 1)) for id_, s in self._best(search, vector, row, k)]
 
     def links(
         self, node_type: str, node_id: NodeId, k: int = 10, relation: str | None = None
     ) -> list[Link]:
         """For each of the type's relations, the `k` unlinked nodes that score highest."""
-        query = self.vector(node_type, node_id)
-        row, found = self._row(node_type, node_id), []
-        if not (self.path / LINKS).exists():
-            raise GahneError(
-                f"{self.path} has no link scores. Train a network with task=link or joint."
-            )
-        with reading(self.path / LINKS, _REPAIR):
-            known = list(known_links(self.path / LINKS, node_type, row, relation))
-        for name, other, weights, linked in known:
-            if other not in self.counts:
-                raise GahneError(
-                    f"'{name}' leads to '{other}', which export.types left out. `gahne embed RUN "
-                    "--out DIR export.types=null` exports every type."
+        vector = self.vector(node_type, node_id)
+        row = self._row(node_type, node_id)
+        with self.link_file() as file:
+            if row in file.unplaced(node_type):
+                warnings.warn(
+                    f"{node_type} {node_id!r} has no edge and no features, so these links say "
+                    "nothing about it.",
+                    stacklevel=2,
                 )
-            best = self._best(other, (query * weights).__rmatmul__, k, linked)
-            found += [Link(name, other, id_, score) for id_, score in best]
-        return found
+            return [
+                Link(search.relation, search.among, *found)
+                for search in link_searches(file, node_type, relation)
+                for found in self._best(search, vector, row, k)
+            ]
 
     def _row(self, node_type: str, node_id: NodeId) -> int:
-        ids = pa.chunked_array([ids.cast(pa.string()) for ids, _ in self._chunks(node_type)])
-        return int(pc.index(ids, str(node_id)).as_py())
-
-    def _best(
-        self, node_type: str, score: Callable[[np.ndarray], np.ndarray], k: int, omit: np.ndarray
-    ) -> list[tuple[NodeId, float]]:
-        """The `k` highest scores with their ids, leaving out some rows."""
-        if k < 1:
-            raise GahneError(f"k: expected 1 or more, found {k}.")
-        best: list[tuple[NodeId, float]] = []
-        start, allowed = 0, np.ones(self._count(node_type), bool)
-        allowed[omit] = False
-        for ids, read in self._chunks(node_type):
-            scores, rows = score(read()), np.flatnonzero(allowed[start : start + len(ids)])
-            rows = rows[np.argsort(-scores[rows], kind="stable")[:k]]
-            best += zip(ids.take(rows).to_pylist(), scores[rows].tolist(), strict=True)
-            best, start = sorted(best, key=lambda found: -found[1])[:k], start + len(ids)
-        return best
+        return int(pc.index(self.id_array(node_type).cast(pa.string()), str(node_id)).as_py())

@@ -11,11 +11,51 @@ from torch import Tensor, nn
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.layerwise import NetworkModel
+from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.runtime.transfer import to_device
+from dgl_gahne.tasks.base import Task
 from dgl_gahne.tasks.classification import Classification
 
 
-class TrainedNetwork(nn.Module):
+class TrainedModule(nn.Module):
+    """A trained model, which takes nodes by their ids."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self._task, self.head = task, task.head
+        self._ids: dict[int, pd.Index] = {}
+
+    def _numbers(self, name: str, ids: Iterable[str | int] | None) -> np.ndarray:
+        graph = self._task.graph
+        node_type = graph.schema.type_number(name)
+        if ids is None:
+            return graph.of_type(node_type)
+        texts = list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))
+        if node_type not in self._ids:
+            self._ids[node_type] = pd.Index(graph.text_ids(node_type).to_pandas())
+        found = self._ids[node_type].get_indexer(texts)
+        if (found < 0).any():
+            raise GahneError(f"No {name} has the id {texts[found.argmin()]!r}.")
+        return found + graph.offsets[node_type]
+
+
+class TrainedVectors(TrainedModule):
+    """The bilinear model's exported vectors, as the parameter `rows` [nodes, width]."""
+
+    def __init__(self, model: Bilinear) -> None:
+        super().__init__(model.task)
+        vectors = torch.tensor(model.embed((), 0).array, device=model.task.world.device)
+        self.rows = nn.Parameter(vectors)
+        self.eval()
+
+    def forward(
+        self, nodes: Mapping[str, Iterable[str | int] | None], fanout: Any = None
+    ) -> dict[str, Tensor]:
+        """As `TrainedNetwork.forward`. There are no neighbours to sample."""
+        return {name: self.rows[self._numbers(name, ids)] for name, ids in nodes.items()}
+
+
+class TrainedNetwork(TrainedModule):
     """The trained network, bound to a graph and to the inputs that it was trained with.
 
     Attributes:
@@ -27,33 +67,13 @@ class TrainedNetwork(nn.Module):
     """
 
     def __init__(self, model: NetworkModel) -> None:
-        super().__init__()
-        self.network, self.head, self.rows = (
-            model.network,
-            model.task.head,
-            nn.Parameter(model.table),
-        )
-        self._task, self._sampler = model.task, model.sampler
+        super().__init__(model.task)
+        self.network, self.rows = model.network, nn.Parameter(model.table)
+        self._sampler = model.sampler
         classifiers = (part for part in model.task.parts if isinstance(part, Classification))
         target = next((part.target for part in classifiers), {})
         self.classes, self.offsets = target.get("classes"), torch.tensor(target.get("offsets", 0.0))
-        self._ids: dict[int, pd.Index] = {}
         self.eval()
-
-    def _numbers(self, name: str, ids: Iterable[str | int] | None) -> np.ndarray:
-        graph = self._sampler.graph
-        node_type = graph.schema.type_number(name)
-        if not self.network.embeds_all_types and node_type not in self._task.node_types:
-            raise GahneError(f"This network has trained no last layer for '{name}'.")
-        if ids is None:
-            return graph.of_type(node_type)
-        texts = list(map(str, ids.tolist() if hasattr(ids, "tolist") else ids))
-        if node_type not in self._ids:
-            self._ids[node_type] = pd.Index(graph.text_ids(node_type).to_pandas())
-        found = self._ids[node_type].get_indexer(texts)
-        if (found < 0).any():
-            raise GahneError(f"No {name} has the id {texts[found.argmin()]!r}.")
-        return found + graph.offsets[node_type]
 
     def forward(
         self, nodes: Mapping[str, Iterable[str | int] | None], fanout: Any = None
@@ -67,6 +87,9 @@ class TrainedNetwork(nn.Module):
         given = {"fanout": "all" if fanout is None else fanout}
         config = load_config(self._task.config.model_dump(mode="json") | {"sampling": given})
         numbers = {name: self._numbers(name, ids) for name, ids in nodes.items()}
+        trained = [self._task.graph.schema.node_types[t] for t in self._task.node_types]
+        for name in () if self.network.embeds_all_types else sorted(nodes.keys() - set(trained)):
+            raise GahneError(f"This network has trained no last layer for '{name}'.")
         seeds, order = np.unique(np.concatenate([*numbers.values()]), return_inverse=True)
         batch = self._sampler.batch(seeds.astype(np.int32), config.fanouts())
         used, device = batch.inputs.learned_rows, self.network.device

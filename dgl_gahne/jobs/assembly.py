@@ -24,7 +24,10 @@ from dgl_gahne.jobs.changes import (
     structure_owners,
     with_trained_split,
 )
+from dgl_gahne.jobs.seen_links import with_seen_pairs
 from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, read_model
+from dgl_gahne.models.bilinear import Bilinear
+from dgl_gahne.ops.indices import positions_in
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.devices import home_for, place
 from dgl_gahne.runtime.ranks import World, join, launched_ranks
@@ -33,7 +36,7 @@ from dgl_gahne.sampling.sampler import Sampler
 from dgl_gahne.sampling.skip import SkipTables
 from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.tasks.base import Task
-from dgl_gahne.training.defaults import caches_first_hop, has_network, input_plan
+from dgl_gahne.training.defaults import caches_first_hop, has_network, has_task, input_plan
 
 _PAIRED_ROW_DEVIATION = 0.3
 
@@ -43,7 +46,7 @@ GraphLoader = Callable[..., PreparedGraph]
 
 def join_for(config: Config) -> AbstractContextManager[World]:
     settings = config.train
-    if has_network(config):
+    if has_task(config):
         return join(settings.device, settings.threads, settings.timeout_seconds)
     if launched_ranks() > 1:
         raise GahneError(
@@ -54,7 +57,13 @@ def join_for(config: Config) -> AbstractContextManager[World]:
 
 
 def training_graph(config: Config, graph: PreparedGraph) -> PreparedGraph:
-    return TASKS[config.task].training_graph(graph, config) if has_network(config) else graph
+    return TASKS[config.task].training_graph(graph, config) if has_task(config) else graph
+
+
+def exported_graph(config: Config, graph: PreparedGraph) -> PreparedGraph:
+    """`training_graph`, with any drawn links back in it."""
+    none_drawn = {"valid": 0.0, "test": 0.0} if config.link.restore else {}
+    return training_graph(config.with_values(link=none_drawn), graph)
 
 
 def build_sampler(spec: ModelSpec, task: Task) -> Sampler:
@@ -116,17 +125,23 @@ def _with_skip_inputs(spec: ModelSpec, task: Task) -> ModelSpec:
     return spec
 
 
-def new_model(config: Config, graph: PreparedGraph, world: World) -> Model:
-    """For a resolved config and its `training_graph`."""
+def new_model(
+    config: Config, graph: PreparedGraph, world: World, structure: torch.Tensor | None = None
+) -> Model:
+    """For a resolved config and its `training_graph`. `structure` is computed unless given."""
     method = MODELS[config.model.name]
-    if not has_network(config):
+    if not has_task(config):
         return method(config, graph)
-    structure = None
     if config.model.inputs == "structure":
-        structure = structure_of(graph, config.model.structure_width)
+        if structure is None:
+            structure = structure_of(graph, config.model.structure_width)
         graph = with_structure(graph, structure)
     task = TASKS[config.task](graph, config, world)
     spec = replace(ModelSpec.of(config, graph, input_plan(task)), task=task.describe())
+    if not has_network(config):
+        bilinear = Bilinear(spec, task)
+        bilinear.start(from_structure=config.train.start_from is None)
+        return bilinear
     spec = _with_skip_inputs(spec, task) if method.extended else spec
     if structure is not None:
         spec = replace(spec, coherence=coherence(graph, structure, np.arange(graph.num_nodes)))
@@ -144,6 +159,22 @@ def new_model(config: Config, graph: PreparedGraph, world: World) -> Model:
     _scatter_paired_rows(model)
     model.network.zero_unreached(sampler, task.training_nodes().astype(np.int32))
     return model
+
+
+def on_graph(model: Model, graph: PreparedGraph) -> Model:
+    """A model with a task, on a graph of the same nodes and more edges."""
+    config, spec = model.task.config, model.spec
+    task = TASKS[config.task](graph, config, model.task.world, model.task.describe())
+    if isinstance(model, Bilinear):
+        return Bilinear(spec, task, model.module)
+    moved = _assemble(spec, task, build_sampler(spec, task), torch.empty(0))
+    rows, start = [np.empty(0, int)], 0
+    for (*_, before), (*_, now) in zip(model.row_owners(), moved.row_owners(), strict=True):
+        found = positions_in(now, before)
+        rows.append(np.where(found < 0, -1, found + start))
+        start += len(before)
+    moved.load({name: t.cpu() for name, t in model.tensors().items()}, np.concatenate(rows))
+    return moved
 
 
 def _matched(
@@ -187,7 +218,10 @@ def trained_model(
         # One pass over the features needs no cache, and gives the same result.
         config = config.with_values(sampling={"first_hop": "sampled"})
     else:  # the run's own export is repeated exactly
-        graph = training_graph(config, graph)
+        if has_network(config) and not config.link.restore:
+            graph = with_seen_pairs(config, graph)
+        graph = exported_graph(config, graph)
+    model: Model
     if has_network(config):
         if structure is not None:
             graph = with_structure(graph, structure)
@@ -195,7 +229,9 @@ def trained_model(
         if changed and task.labelled_type is not None:
             graph = with_trained_split(run, task.parts[0].describe(), graph)
             task = TASKS[config.task](graph, config, world, spec.task)
-        model: Model = _assemble(spec, task, build_sampler(spec, task), torch.empty(0))
+        model = _assemble(spec, task, build_sampler(spec, task), torch.empty(0))
+    elif has_task(config):
+        model = Bilinear(spec, TASKS[config.task](graph, config, world, spec.task))
     else:
         model = MODELS[config.model.name](config, graph, spec)
     model.load(tensors, match_rows(run, graph, model.row_owners()) if changed else None)

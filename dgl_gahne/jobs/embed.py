@@ -9,16 +9,17 @@ from dgl_gahne.data.prepare import prepare, prepare_or_reopen
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.export import needed_types, write_export
 from dgl_gahne.inference.layerwise import NetworkModel
-from dgl_gahne.inference.module import TrainedNetwork
+from dgl_gahne.inference.module import TrainedModule, TrainedNetwork, TrainedVectors
 from dgl_gahne.jobs.assembly import GraphLoader, join_for, trained_model
 from dgl_gahne.jobs.output import require_agreement
 from dgl_gahne.jobs.summary import describe_graph
+from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.ranks import World, choose_device
 from dgl_gahne.storage.export_folder import LINKS, PREDICTIONS, check_replaceable
 from dgl_gahne.storage.locks import exclusive
 from dgl_gahne.storage.run_folder import RunFolder
-from dgl_gahne.training.defaults import has_network
+from dgl_gahne.training.defaults import has_task
 
 
 def trained_config(run: RunFolder, overrides: Sequence[str]) -> Config:
@@ -50,13 +51,15 @@ def embed(
         say(f"Embeddings{' and predictions' * (PREDICTIONS in outputs)} are in {out}")
 
 
-def load_network(run: RunFolder, config: Config, load_graph: GraphLoader | None) -> TrainedNetwork:
+def load_network(run: RunFolder, config: Config, load_graph: GraphLoader | None) -> TrainedModule:
     """For one process. Data that was given as Python objects is by default read from the cache."""
-    if not has_network(config):
+    if not has_task(config):
         raise GahneError(
             f"{config.model.name} has no network. Its vectors are in `run.embeddings`."
         )
     world = World(device=choose_device(config.train.device, 0, 1))
     model = trained_model(run, config, world, load_graph or prepare_or_reopen)
+    if isinstance(model, Bilinear):
+        return TrainedVectors(model)
     assert isinstance(model, NetworkModel)
     return TrainedNetwork(model)

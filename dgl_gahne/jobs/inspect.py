@@ -17,9 +17,10 @@ from dgl_gahne.graph.data import SPLITS, Labels
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.jobs.assembly import GraphLoader, training_graph
+from dgl_gahne.jobs.link_results import link_warnings
 from dgl_gahne.jobs.sizing import Sizes, estimate
 from dgl_gahne.jobs.summary import GENERATED, describe_leak, input_of, some_of
-from dgl_gahne.training.defaults import has_network, input_plan, resolve, task_of
+from dgl_gahne.training.defaults import has_task, input_plan, resolve, task_of
 
 _MOST_ROWS = 30
 _NODES_FOR_MEDIAN = 1_000_000
@@ -59,9 +60,7 @@ def _list(title: str, entries: Iterable[str]) -> str:
 
 
 def _nodes(graph: PreparedGraph, plan: InputPlan) -> str:
-    linked = [np.zeros(count, bool) for count in graph.counts]
-    for etype, adjacency in zip(graph.schema.etypes, graph.adjacency, strict=True):
-        linked[etype.dst] |= adjacency.slot >= 0
+    linked = np.split(graph.has_edges(), graph.offsets[1:-1])
     rows = [
         (name, count, count - int(linked[number].sum()), input_of(plan, number))
         for number, (name, count) in enumerate(
@@ -152,7 +151,7 @@ def _shortages(graph: PreparedGraph, sizes: Sizes) -> Iterable[str]:
 def inspect(config: Config, load_graph: GraphLoader = prepare) -> str:
     graph = load_graph(config.data)
     warnings = list(map(describe_leak, find_leaks(graph)))
-    shallow, labels = not has_network(config), graph.labels
+    shallow, labels = not has_task(config), graph.labels
     try:
         resolved = resolve(config, graph)
         training_graph(resolved, graph)
@@ -165,6 +164,7 @@ def inspect(config: Config, load_graph: GraphLoader = prepare) -> str:
     if resolved is not None and not shallow:
         task = task_of(resolved, training_graph(resolved, graph))
         plan = input_plan(task)
+        warnings += link_warnings(resolved, task.graph)
         if not len(task.validation_nodes()):
             warnings.append("There are no validation nodes, so training cannot stop early.")
     sections = [GENERATED * graph.generated, _nodes(graph, plan), _degrees(graph)]

@@ -70,7 +70,7 @@ def as_begun(
     stored = [each for each in stored if ADDED.items() <= each.settings.items()]
     if any(world.gather(bool(stored))):
         with suppress(GahneError):  # settings that version 1 would have refused
-            earlier = fill_in(given, ADDED)
+            earlier = fill_in(given, ADDED | {"model.name": "gahne"})
             graph = load_graph(earlier.data)
             wanted = Identity.of(earlier, resolve(earlier, graph), graph.fingerprint)
             found = any(not each.conflicts(wanted) for each in stored)

@@ -13,11 +13,12 @@ from dgl_gahne.inference.layerwise import PRIVATE_TABLE_BYTES
 from dgl_gahne.inputs import labels, structure
 from dgl_gahne.sampling.first_hop import cache_bytes
 from dgl_gahne.tasks.classification import MOST_RANKED
-from dgl_gahne.training.defaults import caches_first_hop, task_of
+from dgl_gahne.training.defaults import caches_first_hop, has_network, task_of
 
 _LIBRARY_BYTES = 450e6  # torch, DGL and the rest, once imported
 _INDEX_BYTES_A_NODE = 60  # the node lists and positions of layer-wise inference
 _COPIES_OF_LOGITS = 8
+_TABLES_OF_BILINEAR, _BYTES_OF_A_LINK = 11, 40  # at the peak of a step; in each direction
 _SAVED_COPIES_OF_A_ROW = 6  # what a layer keeps for its backward pass, and the gradients
 
 
@@ -85,15 +86,24 @@ def _scoring_bytes(graph: PreparedGraph, config: Config) -> int:
     return 4 * _COPIES_OF_LOGITS * max(in_step, min(max(valid, test) * classes, MOST_RANKED))
 
 
+def _of_bilinear(graph: PreparedGraph, config: Config, store: int) -> Sizes:
+    table = 4 * graph.num_nodes * config.model.hidden
+    private = _LIBRARY_BYTES + _TABLES_OF_BILINEAR * table + _BYTES_OF_A_LINK * graph.num_edges
+    # A checkpoint has the rows, their average, the best ones, and Adam's two moments.
+    return Sizes(store, table // 2 * (config.link.hops > 0), 0, 0, 5 * table, int(private))
+
+
 def estimate(graph: PreparedGraph, plan: InputPlan, config: Config) -> Sizes:
-    """For a resolved config of a network."""
+    """For a resolved config of a model with a task."""
     network, layers = MODELS[config.model.name], config.model.layers
-    hidden, width = config.model.hidden, network.state_width(config.model)
     store = sum(
         path.stat().st_size
         for pattern in ("*.npy", "*.arrow", "etype-*/*")
         for path in graph.folder.glob(pattern)
     )
+    if not has_network(config):
+        return _of_bilinear(graph, config, store)
+    hidden, width = config.model.hidden, network.state_width(config.model)
     exact = plan.has_fixed and caches_first_hop(config)
     learned = network.sampler.learned_rows(graph, plan, config.model)
     first_layer = sum(map(plan.width, plan.channel_spaces(graph.schema))) + sum(plan.widths)

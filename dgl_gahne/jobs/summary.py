@@ -12,9 +12,9 @@ from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.training.defaults import caches_first_hop, has_network, uses_bfloat16
+from dgl_gahne.training.defaults import caches_first_hop, has_network, has_task, uses_bfloat16
 
-_MOST_NAMES = 5
+_MOST_NAMES, _MOST_CHANNELS = 5, 30
 GENERATED = "This graph is generated: its scores say nothing about any real data set."
 
 
@@ -50,9 +50,14 @@ def describe_graph(graph: PreparedGraph, plan: InputPlan | None) -> list[str]:
     for index, name in enumerate(graph.schema.node_types):
         starts_from = f", input: {input_of(plan, index)}" if plan else ""
         lines.append(f"  nodes    {name}: {graph.counts[index]:,}{starts_from}")
-    for channel, edges in zip(graph.schema.channels, graph.edge_counts, strict=True):
-        lines.append(f"  channel  {channel}: {edges:,} edges")
+    channels = list(zip(graph.schema.channels, graph.edge_counts, strict=True))
+    lines += [f"  channel  {each}: {edges:,} edges" for each, edges in channels[:_MOST_CHANNELS]]
+    if unlisted := len(channels[_MOST_CHANNELS:]):
+        lines.append(f"  channel  and {unlisted:,} more")
     notes = list(graph.notes)
+    if graph.held_out and not graph.links:
+        count = sum(len(edges.src) for edges in graph.held_out.values())
+        notes.append(f"the {count:,} validation and test edges of the given split are left out")
     if labels := graph.labels:
         sizes = [f"{(labels.split == code).sum():,} {name}" for code, name in enumerate(SPLITS)]
         kind = "classes, several a node" if labels.multi_label else "classes"
@@ -67,7 +72,8 @@ def describe_graph(graph: PreparedGraph, plan: InputPlan | None) -> list[str]:
     if links := graph.links:
         sizes = [f"{len(edges.src):,} {name}" for name, edges in links.held_out.items()]
         lines.append(
-            f"  links    {len(links.relations):,} relation(s): {links.pairs:,} pairs train; "
+            f"  links    {len(links.relations):,} relation(s): "
+            f"{sum(graph.edge_counts[c] for c in links.relations):,} edges train; "
             f"held out: {', '.join(sizes)}"
         )
     return lines + [f"  note     {note}" for note in notes]
@@ -76,7 +82,7 @@ def describe_graph(graph: PreparedGraph, plan: InputPlan | None) -> list[str]:
 def describe_training(config: Config, graph: PreparedGraph, world: World) -> list[str]:
     model, sampling = config.model, config.sampling
     lines = [f"  model    {MODELS[model.name].describe(config)}, width {model.hidden}"]
-    bfloat16 = has_network(config) and uses_bfloat16(config, graph, world.device)
+    bfloat16 = has_task(config) and uses_bfloat16(config, graph, world.device)
     if has_network(config):
         lines[0] += f", {model.layers} layer(s), weight decay {config.train.weight_decay}"
         lines[0] += f", on {TASKS[config.task].title or config.task}"
@@ -86,6 +92,11 @@ def describe_training(config: Config, graph: PreparedGraph, world: World) -> lis
         elif any(graph.widths) or model.inputs == "structure":
             batches += f", {'exact' if caches_first_hop(config) else 'sampled'} first hop"
         lines.append(f"  batches  {batches}")
+    elif has_task(config):
+        lines[0] += f", weight decay {config.train.weight_decay}"
+        lines.append(
+            f"  batches  batch size {sampling.batch_size}, {config.link.negatives} negatives"
+        )
     backend = "NCCL" if world.device.type == "cuda" else "gloo"
     return [
         *lines,

@@ -19,10 +19,13 @@ from dgl_gahne.inference.export import needed_types, write_export
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.jobs.assembly import GraphLoader, join_for, new_model, training_graph
 from dgl_gahne.jobs.changes import write_row_owners
+from dgl_gahne.jobs.link_results import add_link_results, link_warnings, with_all_edges
 from dgl_gahne.jobs.output import Job, as_begun, find_run
 from dgl_gahne.jobs.sizing import estimate
 from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_scores, describe_training
+from dgl_gahne.jobs.warm_start import WarmStart
 from dgl_gahne.models.base import Model
+from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.models.shallow.method import ShallowMethod
 from dgl_gahne.runtime import memory
 from dgl_gahne.runtime.console import say
@@ -32,8 +35,10 @@ from dgl_gahne.storage.locks import exclusive
 from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.tasks.base import Task
 from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.tasks.link import LinkPrediction
+from dgl_gahne.training.bilinear import BilinearTrainer
 from dgl_gahne.training.checkpoint import TrainingState
-from dgl_gahne.training.defaults import has_network, input_plan, resolve, task_of
+from dgl_gahne.training.defaults import has_task, input_plan, resolve, task_of
 from dgl_gahne.training.loop import Loop, OnEpoch
 from dgl_gahne.training.trainer import Trainer
 
@@ -58,9 +63,10 @@ def _curve_log(job: Job) -> Iterator[OnEpoch]:
 
 def _announce(job: Job, graph: PreparedGraph) -> None:
     config, run, world = job.config, job.run, job.world
-    plan = input_plan(task_of(config, graph)) if has_network(config) else None
+    plan = input_plan(task_of(config, graph)) if has_task(config) else None
     lines = [*describe_graph(graph, plan), *describe_training(config, graph, world)]
     lines += [f"  warning  {describe_leak(leak)}" for leak in find_leaks(graph) if plan]
+    lines += [f"  warning  {line}" for line in link_warnings(config, graph)]
     say("\n".join([*lines, f"  output   {run.path}"]))
     if plan and world.device.type == "cpu":
         # The part of the estimate that is certain. What else grows, the watchdog sees.
@@ -68,7 +74,7 @@ def _announce(job: Job, graph: PreparedGraph) -> None:
         memory.require(state_bytes, "the weights and their optimizer state need")
 
 
-def _start(job: Job, graph: PreparedGraph) -> Model:
+def _start(job: Job, graph: PreparedGraph, earlier: WarmStart | None) -> Model:
     """Under the folder's lock. Refuses now what would fail after training."""
     config, run, world = job.config, job.run, job.world
     if job.writes:
@@ -76,7 +82,7 @@ def _start(job: Job, graph: PreparedGraph) -> Model:
         check_replaceable(run.embeddings, [LINKS])
         results = [run.report] * config.export.report + [run.predictions] * bool(graph.labels)
         ownership.require_replaceable(*results)
-    model = new_model(config, graph, world)
+    model = (earlier.model if earlier else new_model)(config, graph, world)
     if job.writes:  # only now, so that settings which the model refuses can be mended
         run.write_settings(config, job.identity)
     world.wait()
@@ -121,6 +127,8 @@ def _score(
         if isinstance(task, Classification):
             metrics["baselines"] = score_baselines(task)
             metrics["warning"] = verdict(task, metrics)
+    for links in (task for task in tasks if isinstance(task, LinkPrediction)):
+        add_link_results(links, metrics)
     if tasks:
         say("\n".join(describe_scores(metrics, graph.generated)))
     return metrics
@@ -154,6 +162,28 @@ def _write_results(job: Job, model: Model, state: TrainingState) -> None:
     say(f"Results are in {run.path}")
 
 
+def _fit(job: Job, model: Model, loop: Loop) -> Model:
+    """Returns the model to export."""
+    if isinstance(model, NetworkModel):
+        Trainer(model).fit(loop)
+    elif isinstance(model, ShallowMethod):
+        model.learned = model.fit(loop.run)
+    elif isinstance(model, Bilinear):
+        (trainer := BilinearTrainer(model)).fit(loop)
+    state = loop.state
+    if state.epoch < job.config.train.epochs:
+        say(f"Stopped early: {state.stale_epochs} epochs brought no gain (train.patience).")
+    say(f"Keeping the model of epoch {state.best_epoch}. Exporting.")
+    exported = with_all_edges(model)
+    if isinstance(exported, Bilinear):
+        if exported is not model:
+            trainer.train_on_all(exported, state.best_epoch)
+        exported.module.zero_grad()
+        del trainer  # frees the optimizer's state
+        exported.finish()
+    return exported
+
+
 def train(
     given: Config, name: str, load_graph: GraphLoader = prepare, on_epoch: OnEpoch | None = None
 ) -> RunFolder:
@@ -162,23 +192,18 @@ def train(
         RunFolder(given.output).check_not_foreign()
     if given.train.tensorboard and find_spec("tensorboard") is None:
         raise GahneError("train.tensorboard needs another package: pip install tensorboard")
+    if earlier := WarmStart(given) if given.train.start_from else None:
+        given, load_graph = earlier.config, earlier.graph_loader(load_graph)
     with join_for(given) as world:
         given, graph = as_begun(given, name, load_graph, world)
         job = find_run(given, resolve(given, graph, world), name, graph.fingerprint, world)
         graph = training_graph(job.config, graph)
         _announce(job, graph)
         with exclusive(job.run.lock, job.run.path, world) as job.host_writes:
-            model, settings = _start(job, graph), job.config.train
+            model = _start(job, graph, earlier)
             with _curve_log(job) as log:
                 callbacks = [log, partial(world.call_on_first, on_epoch)] if on_epoch else [log]
-                loop = Loop(job.run.checkpoints, settings, world, job.writes, *callbacks)
-                if isinstance(model, NetworkModel):
-                    Trainer(model).fit(loop)
-                elif isinstance(model, ShallowMethod):
-                    model.learned = model.fit(loop.run)
-            state = loop.state
-            if state.epoch < settings.epochs:
-                say(f"Stopped early: {state.stale_epochs} epochs brought no gain (train.patience).")
-            say(f"Keeping the model of epoch {state.best_epoch}. Exporting.")
-            _write_results(job, model, state)
+                loop = Loop(job.run.checkpoints, job.config.train, world, job.writes, *callbacks)
+                model = _fit(job, model, loop)
+            _write_results(job, model, loop.state)
     return job.run

@@ -32,6 +32,7 @@ class Method:
     """A record of the registry: all that a job knows about a model before there is one."""
 
     title: ClassVar[str] = ""
+    has_task: ClassVar[bool] = False  # or it has an objective of its own, and runs in one process
     matches_ids: ClassVar[bool] = True  # whether an id means the same node in a changed graph
 
     @classmethod

@@ -1,34 +1,40 @@
 """`links.safetensors`: each predicted relation's weights and known edges. It needs no torch."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.storage import files
 
-LINKS_FORMAT = 1
+LINKS_FORMAT = 2
+Names = tuple[str, str, str]  # source type, relation, destination type
 
 
 class ScoredRelation(NamedTuple):
     """What it takes to score a relation's missing links."""
 
-    names: tuple[str, str, str]  # source type, relation, destination type
+    names: Names
     directed: bool
-    weights: np.ndarray  # [width]
+    matrix: np.ndarray  # [2, width], with which sources ask
     edges: np.ndarray  # [2, edges] int32: rows of the source's and the destination's embeddings
+    in_graph: int  # so many of them come first; the others are those of a given split
 
 
-def write_relations(path: Path, relations: Sequence[ScoredRelation]) -> None:
-    arrays: dict[str, np.ndarray] = {}
+def write_relations(
+    path: Path, relations: Sequence[ScoredRelation], unplaced: Mapping[str, np.ndarray]
+) -> None:
+    """`unplaced` has, for some types, the rows of the nodes with neither an edge nor features."""
+    arrays = {f"unplaced/{name}": rows for name, rows in unplaced.items()}
     for index, relation in enumerate(relations):
-        arrays |= {f"weights/{index}": relation.weights, f"edges/{index}": relation.edges}
-    described = [[*relation.names, relation.directed] for relation in relations]
+        own = {"weights": relation.matrix[0], "cross": relation.matrix[1], "edges": relation.edges}
+        arrays |= {f"{name}/{index}": np.ascontiguousarray(array) for name, array in own.items()}
+    described = [[*each.names, each.directed, each.in_graph] for each in relations]
     header = json.dumps({"format_version": LINKS_FORMAT, "relations": described})
     path.write_bytes(save(arrays, {"dgl-gahne": header}))
 
@@ -41,30 +47,40 @@ def holds_links(path: Path) -> bool:
         return False
 
 
-def known_links(
-    path: Path, node_type: str, row: int, only: str | None
-) -> Iterator[tuple[str, str, np.ndarray, np.ndarray]]:
-    """For each relation of a node: its name, the other type, its weights, and the rows that are
-    no missing links. In a directed relation those are the node's destinations.
-    """
+class LinkFile:
+    """An open file, whose relations are read one at a time."""
+
+    def __init__(self, path: Path, file: Any) -> None:
+        header = json.loads(file.metadata()["dgl-gahne"])
+        files.check_format(header["format_version"], LINKS_FORMAT, path)
+        self._file, self._described, self._keys = file, header["relations"], set(file.keys())
+        self.names: list[Names] = [tuple(each[:3]) for each in self._described]
+
+    def matrix(self, index: int) -> np.ndarray:
+        weights, cross = self._file.get_tensor(f"weights/{index}"), f"cross/{index}"
+        # Version 1 has only DistMult.
+        return np.stack(
+            [weights, self._file.get_tensor(cross) if cross in self._keys else 0 * weights]
+        )
+
+    def relation(self, index: int) -> ScoredRelation:
+        edges, (directed, *counts) = (
+            self._file.get_tensor(f"edges/{index}"),
+            self._described[index][3:],
+        )
+        in_graph = counts[0] if counts else edges.shape[1]
+        return ScoredRelation(self.names[index], directed, self.matrix(index), edges, in_graph)
+
+    def unplaced(self, node_type: str) -> np.ndarray:
+        key = f"unplaced/{node_type}"
+        return self._file.get_tensor(key) if key in self._keys else np.empty(0, int)
+
+
+@contextmanager
+def open_links(path: Path) -> Iterator[LinkFile]:
+    """A damaged file raises ValueError, KeyError or TypeError."""
     try:
         with safe_open(path, "np") as file:
-            header = json.loads(file.metadata()["dgl-gahne"])
-            files.check_format(header["format_version"], LINKS_FORMAT, path)
-            own = {i: r for i, r in enumerate(header["relations"]) if node_type in (r[0], r[2])}
-            names = [name for _, name, _, _ in own.values()]
-            if not own or only not in (None, *names):
-                raise GahneError(
-                    f"No relation{f' {only!r}' * bool(only)} of '{node_type}' was trained on. "
-                    + suggest(only or "", names)
-                )
-            for index, (src, name, dst, directed) in own.items():
-                if only in (None, name):
-                    edges = file.get_tensor(f"edges/{index}")
-                    linked = [edges[1, edges[0] == row]] * (src == node_type)
-                    linked += [edges[0, edges[1] == row]] * (dst == node_type and not directed)
-                    linked += [np.array([row])] * (src == dst)
-                    other = dst if src == node_type else src
-                    yield name, other, file.get_tensor(f"weights/{index}"), np.concatenate(linked)
-    except (SafetensorError, TypeError) as error:
+            yield LinkFile(path, file)
+    except SafetensorError as error:
         raise ValueError(error) from error

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dgl_gahne.config.schema import Config
+from dgl_gahne.data.link_split import drawn_shares
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.held_out import HeldOut
@@ -12,13 +13,13 @@ from dgl_gahne.sweep.plan import Candidate, Plan
 from dgl_gahne.sweep.trial import needs_evaluation
 from dgl_gahne.tasks.classification import require_labels
 from dgl_gahne.tasks.score_names import CLUSTERING_SCORES, LINK_SCORES
-from dgl_gahne.training.defaults import has_network, resolve, task_of
+from dgl_gahne.training.defaults import has_task, resolve, task_of
 
 
 def _require_links(config: Config, graph: PreparedGraph, split: str, score: str) -> None:
-    if not has_network(config) or not task_of(config, graph).paired_types:
+    if not has_task(config) or not task_of(config, graph).paired_types:
         raise GahneError(f"{score} scores links, so it needs a network with `task` link or joint.")
-    if not graph.held_out and not getattr(config.link, split):
+    if split not in graph.held_out and not drawn_shares(graph, config.link)[split == "test"]:
         raise GahneError(f"{score} needs held-out links, and link.{split} is 0.")
 
 

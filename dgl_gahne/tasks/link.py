@@ -1,8 +1,10 @@
 """Link prediction: telling a graph's edges from pairs of nodes that have none."""
 
 import math
-from functools import cached_property
+from collections import Counter
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,44 +14,28 @@ from torch.nn import functional
 from dgl_gahne.config.schema import MOST_HELD_OUT, Config
 from dgl_gahne.data.link_split import hold_out_links, predicted_relations
 from dgl_gahne.errors import GahneError
+from dgl_gahne.graph.link_scores import widened
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.runtime.devices import autocast
 from dgl_gahne.storage.export_folder import LINKS
 from dgl_gahne.storage.link_file import ScoredRelation, write_relations
 from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
+from dgl_gahne.tasks.link_head import RelationWeights
 from dgl_gahne.tasks.link_queries import LinkSampler, Queries
-from dgl_gahne.tasks.link_ranking import LinkScorer
+from dgl_gahne.tasks.link_ranking import Asking, LinkScorer, by_popularity, by_vectors
 from dgl_gahne.tasks.score_names import LINK_SCORES
 
-_NEVER = -1e4  # finite, so that a query with no negative has a gradient of 0
 _LENGTH = math.sqrt(10)  # so that scores start within ±10
-_MOST_VALIDATED = 2000  # each edge is ranked among all nodes of a type, after every epoch
+# After every epoch each edge is ranked among all nodes of a type: so many scores, and edges.
+_VALIDATED_SCORES, _FEWEST_VALIDATED = 10**8, 2000
 
 
-class DistMult(nn.Module):
-    """score(u, r, v) = Σ_i e_u[i] w_r[i] e_v[i], for `weight` [channels, width]."""
+class LinkResults(NamedTuple):
+    """The final scores of one split."""
 
-    offset: Tensor
-    decay_factor = 0  # its weights are factors, whose neutral value is 1
-
-    def __init__(self, channels: int, width: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.ones(channels, width))  # by a relation's first channel
-        # A first layer over features starts at zero, and a zero has no direction.
-        self.register_buffer("offset", 0.1 * torch.randn(width))
-
-    def forward(self, embeddings: Tensor, asked: Queries) -> Tensor:
-        """The summed cross-entropy of each positive against all unlinked nodes of its type, whose
-        softmax mass is estimated from the drawn ones.
-        """
-        queries = embeddings.index_select(0, asked.nodes)
-        queries = queries * self.weight.index_select(0, asked.relations)
-        wrong = (queries @ embeddings.index_select(0, asked.negatives).T).view(-1)
-        wrong = wrong.index_fill_(0, asked.false_negatives, _NEVER).view(len(queries), -1)
-        all_wrong = wrong.logsumexp(dim=1) - math.log(asked.drawn_share)
-        right = queries.index_select(0, asked.query) * embeddings.index_select(0, asked.positives)
-        losses = functional.softplus(all_wrong.index_select(0, asked.query) - right.sum(1))
-        return losses @ asked.weights
+    scores: Scores
+    by_relation: dict[str, Scores]
+    popularity: Scores
 
 
 class LinkPrediction(Task):
@@ -58,7 +44,7 @@ class LinkPrediction(Task):
     title, batch_size = "links", 4096
     steps_over_all = 5  # or a step would hide every edge
     most_in_epoch = 1_000_000  # or validation and early stopping would be hours apart
-    head: DistMult
+    head: RelationWeights
 
     @classmethod
     def training_graph(cls, graph: PreparedGraph, config: Config) -> PreparedGraph:
@@ -87,6 +73,8 @@ class LinkPrediction(Task):
         spelled_out = (
             config.data.relations_among_features() if config.data.source == "tables" else {}
         )
+        if config.link.relations is None:  # also those that a column names
+            relations |= set(spelled_out)
         for name in sorted(relations & set(spelled_out)):
             raise GahneError(
                 f"The column '{spelled_out[name]}' is both a feature and an end of the relation "
@@ -107,7 +95,7 @@ class LinkPrediction(Task):
         )
 
     def build_head(self, width: int) -> nn.Module:
-        return DistMult(len(self.graph.schema.channels), width)
+        return RelationWeights(self.graph.schema, width, self.config.link.asymmetric)
 
     def finish(self, embeddings: Tensor) -> Tensor:
         """At one length, training cannot lower the loss by growing the hubs' vectors."""
@@ -126,7 +114,7 @@ class LinkPrediction(Task):
 
     def loss(self, embeddings: Tensor, values: list[Queries]) -> Tensor:
         # A rank with no query still takes part in averaging every gradient.
-        nothing = embeddings[:0].sum() + self.head.weight[:0].sum()
+        nothing = embeddings[:0].sum() + self.head.matrices()[:0].sum()
         with autocast(embeddings.device, False):
             return sum((self.head(embeddings, asked) for asked in values), nothing)
 
@@ -136,18 +124,48 @@ class LinkPrediction(Task):
             *self.node_types * bool(links and len(links.held_out["valid"].src))
         )
 
-    def scores(self, vectors: NodeVectors, split: str, final: bool) -> Scores:
+    def _matrices(self, width: int) -> Tensor:
+        """For vectors of this width, of which the middle columns may count for nothing."""
+        own = self.head.matrices().detach().cpu().numpy()
+        unused = np.zeros((*own.shape[:2], width - own.shape[2]), np.float32)
+        return torch.from_numpy(widened(own, unused))
+
+    def _asking(self, vectors: NodeVectors) -> Asking:
+        names = [self.graph.schema.node_types[t] for t in self.node_types]
+        matrices = self._matrices(vectors.array.shape[1]).to(self.world.device)
+        return by_vectors(
+            self.graph, {n: v for n, v in vectors.by_type.items() if n in names}, matrices
+        )
+
+    @cached_property
+    def results(self) -> dict[str, LinkResults]:
+        """Of the splits that have their final scores."""
+        return {}
+
+    def _final_results(self, ask: Asking, split: str) -> LinkResults:
         scorer, data = LinkScorer(self.graph, self.world), self.config.data
-        by_type, weights = vectors.by_type, self.head.weight
-        most = MOST_HELD_OUT if self.graph.held_out else None
-        scores = scorer.score(split, by_type, weights, most if final else _MOST_VALIDATED)
-        if final and data.source == "ogb" and self.graph.held_out:
+        is_official = data.source == "ogb" and bool(self.graph.held_out)
+        most = MOST_HELD_OUT if is_official else None
+        asked = ask, by_popularity(self.graph)
+        (own, by_relation), (popularity, _) = (scorer.score(split, each, most) for each in asked)
+        if is_official and data.source == "ogb":
             from dgl_gahne.data.ogb.evaluator import official_link_scores
 
-            scores |= official_link_scores(
-                data.name, *scorer.against_given(split, by_type, weights)
-            )
-        return scores
+            for scores, each in zip((own, popularity), asked, strict=True):
+                scores |= official_link_scores(data.name, *scorer.against_given(split, each))
+        channels = self.graph.schema.channels
+        uses = Counter(channels[number].relation for number in self._relations)
+        names = [c.relation if uses[c.relation] == 1 else str(c) for c in channels]
+        return LinkResults(own, {names[c]: s for c, s in by_relation.items()}, popularity)
+
+    def scores(self, vectors: NodeVectors, split: str, final: bool) -> Scores:
+        if not final:
+            most = max(_VALIDATED_SCORES // max(self.graph.counts), _FEWEST_VALIDATED)
+            scorer = LinkScorer(self.graph, self.world)
+            return scorer.score(split, self._asking(vectors), min(most, MOST_HELD_OUT))[0]
+        if split not in self.results:
+            self.results[split] = self._final_results(self._asking(vectors), split)
+        return self.results[split].scores
 
     def merit(self, scores: Scores) -> float:
         return scores.get("mrr", 0)
@@ -157,21 +175,35 @@ class LinkPrediction(Task):
         return list(LINK_SCORES)
 
     def summarise(self, scores: Scores) -> str:
-        return f"valid MRR {scores['mrr']:.4f}  AUC {scores['auc']:.4f}"
+        shown = (key for key in ("mrr", "auc", "recall@20") if key in scores)
+        return "valid " + "  ".join(f"{LINK_SCORES[key]} {scores[key]:.4f}" for key in shown)
 
-    def _write_links(self, path: Path) -> None:
+    def _write_links(self, width: int, path: Path) -> None:
         """Held-out edges are known too: they are not missing from the user's data."""
         graph, relations = self.graph.whole or self.graph, []
+        schema, matrices = graph.schema, self._matrices(width).numpy()
         for number in self._relations:
-            given = graph.relation(number)
-            parts = [given, *(edges.of(number, given) for edges in graph.held_out.values())]
+            own = graph.relation(number)
+            parts = [own, *(edges.of(number, own) for edges in graph.held_out.values())]
             edges = np.concatenate([[part.src, part.dst] for part in parts], axis=1, dtype=np.int32)
-            names = given.src_type, given.name, given.dst_type
-            directed = graph.schema.channels[number].direction != "both"
-            weights = self.head.weight[number].detach().cpu().numpy()
-            if len(given.src):  # or its weights were never trained
-                relations.append(ScoredRelation(names, directed, weights, edges))
-        write_relations(path, relations)
+            names = own.src_type, own.name, own.dst_type
+            directed = schema.channels[number].direction != "both"
+            matrix = matrices[schema.opposite(schema.etype_of(number))]
+            if len(own.src):  # or its weights were never trained
+                relations.append(ScoredRelation(names, directed, matrix, edges, len(own.src)))
+        write_relations(path, relations, unplaced_nodes(graph))
 
     def outputs(self, vectors: NodeVectors) -> Writers:
-        return {LINKS: self._write_links}
+        return {LINKS: partial(self._write_links, vectors.array.shape[1])}
+
+
+def unplaced_nodes(graph: PreparedGraph) -> dict[str, np.ndarray]:
+    """For each type without features that has some, the nodes without an edge."""
+    parts = np.split(~graph.has_edges(), graph.offsets[1:-1])
+    typed = zip(graph.schema.node_types, parts, graph.widths, strict=True)
+    return {name: np.flatnonzero(own) for name, own, width in typed if own.any() and not width}
+
+
+def link_part(task: Any) -> LinkPrediction | None:
+    """Of any task, or of None."""
+    return next((p for p in (task.parts if task else ()) if isinstance(p, LinkPrediction)), None)

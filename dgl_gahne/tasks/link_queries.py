@@ -23,7 +23,7 @@ class Queries:
     """
 
     nodes: Tensor  # [queries]
-    relations: Tensor  # [queries]
+    etypes: Tensor  # [queries]
     query: Tensor  # [edges]
     positives: Tensor  # [edges]: an answer to that query
     weights: Tensor  # [edges]: in the loss
@@ -131,7 +131,7 @@ class LinkSampler:
             columns.append(
                 (
                     self._position[asked.nodes + graph.offsets[etype.dst]],
-                    np.full(len(asked.nodes), schema.relation_of[etype.channel]),
+                    np.full(len(asked.nodes), asked.etype),
                     asked.query + first,
                     of_answers[asked.answer],
                     np.full(len(asked.answer), self._weights[asked.etype], np.float32),
@@ -139,11 +139,11 @@ class LinkSampler:
                 )
             )
             first += len(asked.nodes)
-        nodes, relations, query, positives, weights, false_negatives = (
+        nodes, etypes, query, positives, weights, false_negatives = (
             torch.from_numpy(np.concatenate(column)) for column in zip(*columns, strict=True)
         )
         drawn, share = (
             torch.from_numpy(of_answers[negatives]),
             len(negatives) / graph.counts[node_type],
         )
-        return Queries(nodes, relations, query, positives, weights, drawn, false_negatives, share)
+        return Queries(nodes, etypes, query, positives, weights, drawn, false_negatives, share)

@@ -1,6 +1,6 @@
 """Filtered ranks of held-out edges, in both directions, among all nodes of the right type."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,47 +9,114 @@ import torch
 from torch import Tensor
 
 from dgl_gahne.graph.data import HeldOutEdges
+from dgl_gahne.graph.link_scores import queries_of
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.ops.indices import sample_rows, spans
+from dgl_gahne.ops.indices import distinct, positions_in, sample_rows, spans
+from dgl_gahne.ops.jit import kernel
+from dgl_gahne.ops.row_pairs import row_dots
 from dgl_gahne.runtime.ranks import World
-from dgl_gahne.tasks.score_names import HITS, LINK_SCORES
+from dgl_gahne.tasks.score_names import EDGE_SCORES, HITS, LINK_SCORES, LIST_LENGTHS
 
-_QUERIES_IN_TILE, _ANSWERS_IN_TILE = 512, 4096  # a tile of scores stays in the cache
+_QUERIES_IN_TILE, _ANSWERS_IN_TILE = 512, 2048  # a tile of scores stays in the cache
 _TIE = 1e-5  # equal vectors get unequal last digits in a matrix product
 
+# From an edge type and nodes that ask along it, to their queries and all the answers' vectors.
+Asking = Callable[[int, np.ndarray], tuple[Tensor, Tensor]]
 
-def _count_rivals(queries: Tensor, right: Tensor, answers: Tensor, linked: Any) -> Tensor:
-    """[queries]: the answers that score above the right one, with ties as halves."""
-    # Scores are measured from the right one's, in units of the margin of a tie.
-    margin = _TIE * (queries * right).abs().sum(dim=1, keepdim=True)
-    queries = queries / margin.clamp_min(1e-12)
-    true = (queries * right).sum(dim=1, keepdim=True)
-    ahead = torch.zeros(len(queries), dtype=torch.float64, device=queries.device)
+
+def by_vectors(graph: PreparedGraph, vectors: Mapping[str, np.ndarray], matrices: Tensor) -> Asking:
+    """`vectors` are each type's embeddings, and `matrices` [edge types, 2, width]."""
+    names, etypes = graph.schema.node_types, graph.schema.etypes
+    tables = {name: torch.from_numpy(rows).to(matrices.device) for name, rows in vectors.items()}
+
+    def ask(etype: int, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
+        asking = tables[names[etypes[etype].dst]][nodes]
+        return queries_of(asking, matrices[etype]), tables[names[etypes[etype].src]]
+
+    return ask
+
+
+def by_popularity(graph: PreparedGraph) -> Asking:
+    """An answer's score is its number of training edges in that relation and direction."""
+
+    def ask(etype: int, nodes: np.ndarray) -> tuple[Tensor, Tensor]:
+        edges = np.diff(graph.adjacency[graph.schema.opposite(etype)].indptr)
+        return torch.ones(len(nodes), 1), torch.from_numpy(edges).float()[:, None]
+
+    return ask
+
+
+@kernel
+def _count(
+    scores: np.ndarray, rows: np.ndarray, low: np.ndarray, high: np.ndarray, ahead: np.ndarray
+) -> None:
+    for edge in range(len(rows)):
+        row, lowest, highest, halves = scores[rows[edge]], low[edge], high[edge], np.int32(0)
+        for column in range(len(row)):
+            halves = np.int32(halves + (row[column] >= lowest) + (row[column] > highest))
+        ahead[edge] += halves / 2
+
+
+def _count_rivals(
+    queries: Tensor, answers: Tensor, rows: np.ndarray, right: np.ndarray, linked: Any
+) -> np.ndarray:
+    """[edges]: the answers that its row of `queries` puts above the right one. Ties are halves."""
+    index = torch.from_numpy(rows).to(queries.device)
+    correct = answers[right]
+    each = torch.arange(len(rows), device=queries.device)
+    true = row_dots(queries, index, correct, each).cpu().numpy()
+    margin = _TIE * row_dots(queries.abs(), index, correct.abs(), each).cpu().numpy()
+    ahead = np.zeros(len(rows))
     for start in range(0, len(answers), _ANSWERS_IN_TILE):
-        scores = (queries @ answers[start : start + _ANSWERS_IN_TILE].T).sub_(true)
+        scores = (queries @ answers[start : start + _ANSWERS_IN_TILE].T).cpu().numpy()
         indptr = linked.indptr[start : start + _ANSWERS_IN_TILE + 1]
         columns = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
-        scores[linked.indices[indptr[0] : indptr[-1]], columns] = -torch.inf
-        signs = scores.clamp_(-1, 1).trunc_()  # 1 above the margin, -1 below it, and 0 within
-        ahead += (signs.sum(dim=1) + scores.shape[1]) / 2
-    return ahead.cpu()
+        scores[linked.indices[indptr[0] : indptr[-1]], columns] = -np.inf
+        _count(scores, rows, true - margin, true + margin, ahead)
+    return ahead
+
+
+def _list_sums(rows: np.ndarray, ahead: np.ndarray) -> list[float]:
+    """Recall and NDCG, summed over queries. A list holds all of its query's held-out answers."""
+    order = np.lexsort((ahead, rows))
+    rows, sizes = rows[order], np.bincount(rows)
+    ideal = 1 + np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
+    rank = ahead[order] + ideal
+
+    def gains(ranks: np.ndarray, k: int) -> np.ndarray:
+        return np.bincount(rows, (ranks <= k) / np.log2(1 + ranks))
+
+    recalls = [(np.bincount(rows, rank <= k) / sizes).sum() for k in LIST_LENGTHS]
+    return [*recalls, *((gains(rank, k) / gains(ideal, k)).sum() for k in LIST_LENGTHS)]
+
+
+def _means(sums: np.ndarray) -> dict[str, float]:
+    """From the sums of LINK_SCORES, and after them the counts of edges and of lists."""
+    counts = {name: sums[-2 if name in EDGE_SCORES else -1] for name in LINK_SCORES}
+    return {n: float(sums[i] / count) for i, (n, count) in enumerate(counts.items()) if count}
+
+
+def rivals_itself(graph: PreparedGraph, etype: int) -> bool:
+    """The usual protocol of knowledge graphs does not leave out the node that asks."""
+    channel = graph.schema.channels[graph.schema.etypes[etype].channel]
+    return bool(graph.held_out) and channel.direction != "both"
 
 
 class LinkScorer:
-    """`vectors` are each type's embeddings, and `weights` DistMult's [channels, width]."""
+    """Ranks a graph's held-out edges. Ranks share the work."""
 
     def __init__(self, graph: PreparedGraph, world: World) -> None:
         assert graph.links is not None
         self._graph, self._links, self._world = graph, graph.links, world
 
     def _ends(self, edges: HeldOutEdges, rows: np.ndarray, etype: int) -> list[np.ndarray]:
-        """The node that asks along `etype` and its answer, for those `rows` that are of it."""
+        """Sorted: who asks along `etype`, and the answer, for those `rows` that are of it."""
         schema = self._graph.schema
         relation = schema.relation_of[schema.etypes[etype].channel]
         rows, forward = rows[edges.relation[rows] == relation], schema.etype_of(relation)
         ends = [np.stack([edges.dst[rows], edges.src[rows]])] * (etype == forward)
         ends += [np.stack([edges.src[rows], edges.dst[rows]])] * (etype == schema.opposite(forward))
-        return list(np.concatenate(ends, axis=1).astype(np.int64))
+        return list(np.unique(np.concatenate(ends, axis=1).astype(np.int64), axis=1))
 
     def _held_out_links(self, etype: int) -> Any:
         ends = [self._ends(e, np.arange(len(e.src)), etype) for e in self._links.held_out.values()]
@@ -65,64 +132,61 @@ class LinkScorer:
         also = held_out[nodes].tocoo()
         rows = [np.repeat(np.arange(len(nodes)), sizes), also.row]
         columns = [edges.sources[spans(edges.indptr[nodes], sizes)], also.col]
-        if types.src == types.dst:
+        if types.src == types.dst and not rivals_itself(self._graph, etype):
             rows, columns = [*rows, np.arange(len(nodes))], [*columns, nodes]
         entries = np.concatenate(rows), np.concatenate(columns)
         return scipy.sparse.csc_matrix((np.ones(len(entries[0]), bool), entries), also.shape)
 
-    @torch.no_grad()
-    def score(
-        self,
-        split: str,
-        vectors: Mapping[str, np.ndarray],
-        weights: Tensor,
-        most: int | None = None,
-    ) -> dict[str, float]:
-        """Of all the split's edges, or always the same `most`. Ranks share the work."""
-        world, schema, edges = self._world, self._graph.schema, self._links.held_out[split]
-        rows = sample_rows(len(edges.src), most or len(edges.src))[world.rank :: world.size]
-        names = list(LINK_SCORES)
-        sums = torch.zeros(len(names) + 1, dtype=torch.float64)
-        for index, etype in enumerate(schema.etypes):
-            if (relation := schema.relation_of[etype.channel]) not in self._links.relations:
-                continue
-            nodes, right = self._ends(edges, rows, index)
-            if not len(nodes):
-                continue
-            asking, held_out = vectors[schema.node_types[etype.dst]], self._held_out_links(index)
-            answers = torch.from_numpy(vectors[schema.node_types[etype.src]]).to(weights.device)
-            for start in range(0, len(nodes), _QUERIES_IN_TILE):
-                tile = slice(start, start + _QUERIES_IN_TILE)
-                queries = torch.from_numpy(asking[nodes[tile]]).to(weights.device)
-                linked = self._linked(index, nodes[tile], held_out)
-                ahead = _count_rivals(
-                    queries * weights[relation], answers[right[tile]], answers, linked
-                )
-                rivals = torch.from_numpy(len(answers) - linked.getnnz(axis=1))
-                auc = torch.where(rivals > 0, 1 - ahead / rivals, 0.5)
-                values = [1 / (ahead + 1), *(ahead + 1 <= k for k in HITS), auc, ahead >= 0]
-                sums += torch.stack([value.double().sum() for value in values])
-        *totals, count = world.sum_(sums).tolist()
-        return {name: total / count for name, total in zip(names, totals, strict=True) if count}
+    def _sums(self, etype: int, nodes: np.ndarray, right: np.ndarray, ask: Asking) -> np.ndarray:
+        schema, world, sums = self._graph.schema, self._world, np.zeros(len(LINK_SCORES) + 2)
+        relation = schema.relation_of[schema.etypes[etype].channel]
+        of_sources = etype == schema.opposite(schema.etype_of(relation))
+        asking, held_out = distinct(nodes)[world.rank :: world.size], self._held_out_links(etype)
+        for start in range(0, len(asking), _QUERIES_IN_TILE):
+            tile = asking[start : start + _QUERIES_IN_TILE]
+            rows, linked = positions_in(nodes, tile), self._linked(etype, tile, held_out)
+            rows, answers = rows[rows >= 0], right[rows >= 0]
+            ahead = _count_rivals(*ask(etype, tile), rows, answers, linked)
+            rivals = linked.shape[1] - linked.getnnz(axis=1)[rows]
+            auc = np.where(rivals > 0, 1 - ahead / np.maximum(rivals, 1), 0.5)
+            of_edges = [1 / (ahead + 1), *(ahead + 1 <= k for k in HITS), auc]
+            of_lists = of_sources * np.array(_list_sums(rows, ahead))
+            sums += [*map(np.sum, of_edges), *of_lists, len(rows), of_sources * len(tile)]
+        return sums
 
     @torch.no_grad()
-    def against_given(
-        self, split: str, vectors: Mapping[str, np.ndarray], weights: Tensor
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def score(
+        self, split: str, ask: Asking, most: int | None = None
+    ) -> tuple[dict[str, float], dict[int, dict[str, float]]]:
+        """Of all the split's edges, or always the same `most`: together, and for each relation."""
+        schema, edges = self._graph.schema, self._links.held_out[split]
+        rows = sample_rows(len(edges.src), most or len(edges.src))
+        sums = np.zeros((len(schema.channels), len(LINK_SCORES) + 2))
+        for index, etype in enumerate(schema.etypes):
+            if (relation := schema.relation_of[etype.channel]) in self._links.relations:
+                nodes, right = self._ends(edges, rows, index)
+                sums[relation] += self._sums(index, nodes, right, ask) if len(nodes) else 0
+        self._world.sum_(torch.from_numpy(sums))
+        return _means(sums.sum(axis=0)), {r: _means(own) for r, own in enumerate(sums) if own[-2]}
+
+    @torch.no_grad()
+    def against_given(self, split: str, ask: Asking) -> tuple[np.ndarray, np.ndarray]:
         """Scores of the edges [n], and of a benchmark's own wrong answers to them [n, a count]."""
         edges, done = self._links.held_out[split], 0
         assert edges.wrong_src is not None and edges.wrong_dst is not None
         # Filled in place: kept results between the tiles' buffers would fragment the heap.
         scores = np.empty((2 * len(edges.src), 1 + edges.wrong_src.shape[1]), np.float32)
         for relation in self._links.relations:
-            channel, rows = self._graph.schema.channels[relation], edges.relation == relation
-            src = torch.from_numpy(vectors[channel.src_type]), edges.src, edges.wrong_src
-            dst = torch.from_numpy(vectors[channel.dst_type]), edges.dst, edges.wrong_dst
+            rows, into = edges.relation == relation, self._graph.schema.etype_of(relation)
+            sides = (
+                (self._graph.schema.opposite(into), edges.src, edges.dst, edges.wrong_dst),
+                (into, edges.dst, edges.src, edges.wrong_src),
+            )
             for tile in np.array_split(np.flatnonzero(rows), rows.sum() // 32 + 1):
-                for (asking, nodes, _), (answers, right, wrong) in ((src, dst), (dst, src)):
-                    queries = asking[nodes[tile]] * weights[relation].cpu()
+                for etype, nodes, right, wrong in sides:
+                    queries, answers = ask(etype, nodes[tile])
                     chosen = torch.from_numpy(np.column_stack([right[tile], wrong[tile]]))
-                    picked = torch.nn.functional.embedding(chosen, answers)
-                    found = torch.bmm(picked, queries[:, :, None])[:, :, 0].numpy()
+                    picked = torch.nn.functional.embedding(chosen.to(answers.device), answers)
+                    found = torch.bmm(picked, queries[:, :, None])[:, :, 0].cpu().numpy()
                     scores[done : done + len(tile)], done = found, done + len(tile)
         return scores[:done, 0], scores[:done, 1:]

@@ -17,5 +17,8 @@ KNN_SCORES = {
 }
 CLUSTERING_SCORES = {"nmi": "K-means NMI", "ari": "K-means ARI"}
 HITS = (1, 3, 10)
-LINK_SCORES = {"mrr": "MRR", **{f"hits@{k}": f"Hits@{k}" for k in HITS}, "auc": "AUC"}
+LIST_LENGTHS = (10, 20)
+EDGE_SCORES = {"mrr": "MRR", **{f"hits@{k}": f"Hits@{k}" for k in HITS}, "auc": "AUC"}
+LIST_SCORES = {f"{n.lower()}@{k}": f"{n}@{k}" for n in ("Recall", "NDCG") for k in LIST_LENGTHS}
+LINK_SCORES = EDGE_SCORES | LIST_SCORES
 TITLES = CLASSIFIER_SCORES | RANKING_SCORES | KNN_SCORES | CLUSTERING_SCORES | LINK_SCORES

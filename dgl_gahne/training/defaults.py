@@ -19,6 +19,7 @@ from dgl_gahne.models.network import Network
 from dgl_gahne.runtime.devices import has_fast_bfloat16
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.tasks.base import Task
+from dgl_gahne.training.link_defaults import for_bilinear, wants_network
 
 _PAPER_WEIGHT_DECAY = 5e-4
 _PAPER_TRAINING_NODES = 2_000
@@ -27,11 +28,17 @@ _SMALLEST_BATCH, _LARGEST_BATCH = 512, 4096  # of one rank on a CPU
 _STEPS_ALONE, _FEWEST_STEPS = 64, 16  # in an epoch, where the batch is above the smallest
 _MANY_EXAMPLES = 50_000  # over which the noise of a single drawn neighbour averages out
 _HALF_LIFE_STEPS, _HALF_LIFE_EPOCHS = 60, 1.5
+_WARM_RATE = 0.3
+_FEW_LINKS = 100_000  # the bilinear model gains from bfloat16 sooner than a network
 _RICH_FEATURES = 100  # fewer columns tell too little about the types that would borrow them
 
 
 def has_network(config: Config) -> bool:
     return issubclass(MODELS[config.model.name], Network)
+
+
+def has_task(config: Config) -> bool:
+    return bool(MODELS[config.model.name].has_task)
 
 
 def caches_first_hop(config: Config) -> bool:
@@ -50,6 +57,8 @@ def input_plan(task: Task) -> InputPlan:
     if task.config.model.inputs == "structure" and not plan.has_structure:  # not yet computed
         plan = plan.with_structure(task.config.model.structure_width)
     types = [t for t in task.paired_types if 0 < task.graph.widths[t] < _RICH_FEATURES]
+    if not has_network(task.config):  # every node has a row
+        types = [t for t, width in enumerate(task.graph.widths) if width]
     return replace(plan, also_learned=tuple(types))
 
 
@@ -128,20 +137,34 @@ def fill_in(config: Config, values: dict[str, Any]) -> Config:
     )
 
 
-def _for_network(config: Config, graph: PreparedGraph, world: World | None) -> Config:
+def _with_task(config: Config, graph: PreparedGraph) -> Config:
+    """With the task and the model's name settled."""
+    name = config.model.name
     if config.task == "auto":
-        config = config.with_values(task="classification" if graph.labels else "link")
+        links = name == "bilinear" or not graph.labels
+        config = config.with_values(task="link" if links else "classification")
+    if config.task == "link" and not wants_network(config):
+        config = config.with_values(model={"name": "bilinear"})
+    elif name == "bilinear" and config.task != "link":
+        raise GahneError(
+            f"task: bilinear trains only on links. For '{config.task}', use a network."
+        )
+    keep_by, names = config.train.keep_by, task_of(config, graph).score_names
+    if keep_by not in (None, "auto", *names):
+        raise GahneError(
+            f"train.keep_by: this task has no score '{keep_by}'. "
+            + suggest(str(keep_by), ["auto", *names])
+        )
+    return config
+
+
+def _for_network(config: Config, graph: PreparedGraph, world: World | None) -> Config:
     network, labelled = MODELS[config.model.name], task_of(config, graph).labelled_type
     if labelled is None or not network.extended:
         config = config.with_values(model={"label_share": 0.0})
     task = task_of(config, graph, world)
     config = task.resolve()
-    model, keep_by = config.model, config.train.keep_by
-    if keep_by not in (None, "auto", *task.score_names):
-        raise GahneError(
-            f"train.keep_by: this task has no score '{keep_by}'. "
-            + suggest(str(keep_by), ["auto", *task.score_names])
-        )
+    model = config.model
     network.check_types(graph.schema, model, task.node_types)
     if model.label_inputs == "leave_one_out":
         config = config.with_values(model={"label_share": exact_labels.label_share(model, graph)})
@@ -156,8 +179,14 @@ def resolve(config: Config, graph: PreparedGraph, world: World | None = None) ->
     and the precision stay `auto`.
     """
     exported_types(graph.schema, config.export)
+    if has_task(config):
+        config = _with_task(config, graph)
     if has_network(config):
+        if config.train.start_from:  # at the full rate, Adam's first steps would undo the start
+            config = fill_in(config, {"train.lr": _rounded(config.train.lr * _WARM_RATE)})
         config = _for_network(config, graph, world)
+    elif has_task(config):
+        config = fill_in(task_of(config, graph).resolve(), for_bilinear(config, graph))
     elif config.task != "auto":
         raise GahneError(
             f"task: {config.model.name} has an objective of its own, so it cannot train for "
@@ -168,5 +197,8 @@ def resolve(config: Config, graph: PreparedGraph, world: World | None = None) ->
 
 def uses_bfloat16(config: Config, graph: PreparedGraph, device: torch.device) -> bool:
     if config.train.precision == "auto":
-        return not graph.is_small and has_fast_bfloat16(device)
+        few_links = graph.num_edges <= _FEW_LINKS
+        return not (graph.is_small if has_network(config) else few_links) and has_fast_bfloat16(
+            device
+        )
     return config.train.precision == "bfloat16"

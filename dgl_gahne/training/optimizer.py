@@ -17,6 +17,8 @@ from dgl_gahne.ops.indices import distinct
 from dgl_gahne.ops.sparse import on_device, take_rows
 from dgl_gahne.runtime.transfer import to_device
 
+_STATE = {"mean": "exp_avg", "square": "exp_avg_sq", "step": "step"}  # our names, and torch's
+
 
 @dataclass
 class TouchedRows:
@@ -31,8 +33,19 @@ def learning_rate(config: TrainConfig, epochs_done: float) -> float:
     return config.lr * (0.5 ** (epochs_done / config.lr_half_life) if config.lr_half_life else 1)
 
 
+def empty_state(adam: torch.optim.Adam | None, named: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Adam's state, made at the start so that a checkpoint is restored by plain copies."""
+    tensors = {}
+    for name, p in named.items():
+        own = torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device)
+        tensors |= {f"{name}/{kind}": t for kind, t in zip(_STATE, own, strict=True)}
+        if adam is not None:
+            adam.state[p] = dict(zip(_STATE.values(), own, strict=True))
+    return tensors
+
+
 class Optimizer:
-    """Its state exists from the start, so that a checkpoint is restored by plain copies."""
+    """Adam for a network, and for the rows of its table."""
 
     def __init__(self, model: NetworkModel, lr: float, weight_decay: float) -> None:
         self._world, self._table = model.task.world, model.table
@@ -51,24 +64,14 @@ class Optimizer:
             {"params": [p for p in named.values() if p.dim() < 2], "eps": 1e-6},
         ]
         self._adam = torch.optim.Adam(groups, lr, fused=True)
-        self._state = {
-            name: (torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device))
-            for name, p in {**named, TABLE: model.table}.items()
-        }
-        for name, parameter in named.items():
-            keys = "exp_avg", "exp_avg_sq", "step"
-            self._adam.state[parameter] = dict(zip(keys, self._state[name], strict=True))
+        self._state = empty_state(self._adam, dict(named)) | empty_state(None, {TABLE: model.table})
 
     def set_rate(self, lr: float) -> None:
         for group in self._adam.param_groups:
             group["lr"] = lr
 
     def tensors(self) -> dict[str, Tensor]:
-        return {
-            f"{name}/{kind}": tensor
-            for name, state in self._state.items()
-            for kind, tensor in zip(("mean", "square", "step"), state, strict=True)
-        }
+        return self._state
 
     def check_out(self, numbers: np.ndarray) -> TouchedRows:
         values = to_device(take_rows(self._table, numbers), self._world.device)
@@ -96,7 +99,7 @@ class Optimizer:
             total = gradient.new_zeros(len(numbers), gradient.shape[1])
             gradient = world.sum_(total.index_copy_(0, places, gradient)).div_(world.size)
         index = on_device(numbers.astype(np.int64), device)
-        mean, square, steps = self._state[TABLE]
+        mean, square, steps = (self._state[f"{TABLE}/{kind}"] for kind in _STATE)
         tables = (self._table, mean, square)
         is_at_hand = world.size == 1 and touched.values.device == device
         rows = [touched.values.detach() if is_at_hand else take_rows(self._table, numbers)]

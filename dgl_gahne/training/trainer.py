@@ -1,4 +1,4 @@
-"""Trains a network on its task: the step, the validation, and which weights are kept."""
+"""Trains a network on its task."""
 
 import copy
 from collections.abc import Iterator
@@ -10,14 +10,10 @@ from dgl_gahne.inference.layerwise import Inference, NetworkModel
 from dgl_gahne.nn.aggregators import Attention
 from dgl_gahne.ops.indices import derived_seed
 from dgl_gahne.runtime.devices import autocast
-from dgl_gahne.storage.tensor_file import restore
-from dgl_gahne.tasks.base import Scores
-from dgl_gahne.training.checkpoint import TrainingState
+from dgl_gahne.training.fitting import Fitting
 from dgl_gahne.training.loader import Loader, TrainingBatch
 from dgl_gahne.training.loop import Loop
-from dgl_gahne.training.optimizer import Optimizer, TouchedRows, WeightAverage, learning_rate
-
-_CLEAR_GAIN = 0.995
+from dgl_gahne.training.optimizer import Optimizer, TouchedRows, learning_rate
 
 
 class _Loss(nn.Module):
@@ -59,11 +55,10 @@ class Step:
         return loss
 
 
-class Trainer:
+class Trainer(Fitting):
     """Holds all that training adds to a model. Its settings and ranks are the task's."""
 
     def __init__(self, model: NetworkModel) -> None:
-        self._model, self._task, self._weights = model, model.task, model.weights()
         config, world = model.task.config, model.task.world
         self._loader = Loader(model)
         self._batches: Iterator[TrainingBatch] | None = None
@@ -82,28 +77,14 @@ class Trainer:
             model.module.load_state_dict(before)
         nodes = model.task.validation_nodes()
         self._inference = Inference(model, nodes, config.export.batch_size) if len(nodes) else None
-        keeps_best = config.train.patience is not None and len(nodes) > 0
-        self._best = {n: t.to("cpu", copy=True) for n, t in self._weights.items() if keeps_best}
-        self._average = WeightAverage(self._weights, int(config.train.average_epochs))
+        embed = self._inference.run if self._inference else None
+        super().__init__(model.task, model.weights(), self._optimizer.tensors(), embed)
 
     def fit(self, loop: Loop) -> None:
-        """Train to the end, and leave the model with the weights to keep."""
-        parts = {
-            "model": self._weights,
-            "best": self._best,
-            "average": self._average.tensors,
-            "adam": self._optimizer.tensors(),
-        }
-        tensors = {f"{part}/{name}": t for part in parts for name, t in parts[part].items()}
         try:
-            loop.run(tensors, self._task.steps, self._train, self._validate)
+            super().fit(loop)
         finally:
             self._batches = None  # ends any thread that builds them
-        if self._best:
-            restore(self._weights, self._best)
-        else:
-            self._average.swap()
-            loop.state.best_epoch = loop.state.epoch
 
     def _train(self, epoch: int, step: int) -> Tensor:
         if self._batches is None or step == 0:
@@ -118,30 +99,3 @@ class Trainer:
             learning_rate(self._task.config.train, epoch + step / self._task.steps)
         )
         return self._step(batch)
-
-    def _rank(self, scores: Scores) -> tuple[float, float]:
-        name, fit = self._task.config.train.keep_by, -scores.get("loss", 0)
-        if name is None or name == "auto":
-            return self._task.merit(scores), fit
-        return fit if name == "loss" else scores.get(name, 0), fit
-
-    def _validate(self, state: TrainingState) -> str:
-        """The best epoch has the highest merit, and among equals the lowest loss. A lower loss
-        alone also renews the patience.
-        """
-        self._average.update(state.epoch)
-        if self._inference is None:
-            return ""
-        *earlier, valid = (record["valid"] for record in state.history)
-        with self._average.in_the_model():
-            scores = self._task.scores(self._inference.run(), "valid", final=False)
-            valid |= self._task.world.gather(scores)[0]  # hosts may round differently
-            if not earlier or self._rank(valid) > self._rank(earlier[state.best_epoch - 1]):
-                state.best_epoch = state.epoch
-                restore(self._best, self._weights)
-        # Under a falling rate the loss creeps down for ever.
-        gain = _CLEAR_GAIN if self._task.config.train.lr_half_life else 1
-        lowest_loss = "loss" in valid and all(valid["loss"] < gain * s["loss"] for s in earlier)
-        improved = lowest_loss or state.best_epoch == state.epoch
-        state.stale_epochs = 0 if improved else state.stale_epochs + 1
-        return f"  {self._task.summarise(valid)}"

@@ -46,6 +46,7 @@ SETTINGS = {
     "attention-full": [*EXACT, "model.aggregator=attention"],
     "pooling-deep": [*EXACT, "model.aggregator=pooling", "model.layers=3", "model.order=2"],
     "link": [*EXACT, "task=link", "link.negatives=8"],
+    "bilinear": ["task=link", "link.negatives=8", "train.patience=null"],
     "joint": [*EXACT, "task=joint", "model.aggregator=attention", "sampling.batch_size=99"],
 }
 NOISY = ["sampling.batch_size=8", "sampling.fanout=2", "train.epochs=4"]  # 5 steps an epoch

@@ -156,7 +156,8 @@ def test_an_epoch_asks_for_each_training_edge_once_each_way_against_unlinked_nod
         for each in batch.values:
             positions = each.nodes, each.negatives, each.positives
             nodes, wrong, right = (embedded[step][part.numpy()] for part in positions)
-            channels, question = each.relations.numpy(), each.query.numpy()
+            channels = np.array([graph.schema.etypes[etype].channel for etype in each.etypes])
+            question = each.query.numpy()
             np.add.at(asked, (channels[question], nodes[question], right), 1)
             assert not seen[step][nodes[question], right].any()
             assert len(set(types[wrong]) | set(types[right])) == 1

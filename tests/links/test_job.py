@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 import dgl_gahne
 from dgl_gahne.cli import main
 from dgl_gahne.graph.data import GraphData, NodeSet
+from dgl_gahne.tasks.score_names import LINK_SCORES
 from dgl_gahne.training.loader import Loader
 from dgl_gahne.training.optimizer import Optimizer
 from dgl_gahne.training.trainer import Step
@@ -69,14 +70,14 @@ def run(project):
 
 def test_a_config_without_labels_trains_on_links(run):
     assert dgl_gahne.load_run(run).config.task == "link"
-    assert set(metrics(run)["test"]) == {"mrr", "hits@1", "hits@3", "hits@10", "auc"}
+    assert set(metrics(run)["test"]) == set(LINK_SCORES)
     assert "MRR" in (run / "report.html").read_text()
     assert not (run / "predictions.parquet").exists()
 
 
-@pytest.mark.parametrize("task", ["link", "joint"])
-def test_a_continued_run_ends_as_an_unbroken_one(project, tmp_path, task):
-    config, settings = project / "config.yaml", [f"task={task}", "sampling.fanout=2"]
+@pytest.mark.parametrize(("task", "fanout"), [("link", "auto"), ("link", 2), ("joint", 2)])
+def test_a_continued_run_ends_as_an_unbroken_one(project, tmp_path, task, fanout):
+    config, settings = project / "config.yaml", [f"task={task}", f"sampling.fanout={fanout}"]
     settings.append("sampling.batch_size=64")
     train_here(config, tmp_path / "continued", *settings, "train.epochs=2")
     runs = [train_here(config, tmp_path / name, *settings) for name in ("continued", "unbroken")]
@@ -101,8 +102,9 @@ def test_missing_links_are_the_best_scored_of_those_that_the_data_lacks(project,
     assert main(["links", str(run), "author", "a3", "-k", "5"]) == 0
     rows = [line.split("\t") for line in capsys.readouterr().out.splitlines()[1:]]
     exported, writes = vectors(run / "embeddings"), pd.read_csv(project / "writes.csv")
-    weights = load_file(run / "model.safetensors")["head.weight"][0].numpy()
-    scores = exported["paper"] @ (exported["author"].loc["a3"] * weights)
+    saved = load_file(run / "model.safetensors")
+    matrix = saved["head.weight"][0].diag() + saved["head.cross"][0].diag().flip(0)
+    scores = exported["paper"] @ (exported["author"].loc["a3"] @ matrix.numpy())
     best = scores.drop(writes["dst"][writes["src"] == "a3"]).nlargest(5)
     assert [row[1:] for row in rows] == [["writes", "paper", paper] for paper in best.index]
     assert [float(row[0]) for row in rows] == pytest.approx(best.tolist(), abs=1e-3)

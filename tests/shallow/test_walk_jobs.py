@@ -16,6 +16,7 @@ from dgl_gahne.inputs.merged import fill_unknown
 from dgl_gahne.models.shallow import corpus
 from tests.support import jobs
 from tests.support.graphs import prepared, relation
+from tests.support.planted import run_defaults
 
 pytestmark = pytest.mark.slow
 METHODS = {
@@ -185,3 +186,17 @@ def test_embed_refuses_what_the_model_cannot_do(shop, tmp_path, capsys):
     assert "train anew" in refusal("data.edges.0.name=rents")
     (tmp_path / "buys.csv").write_text("user,item,times\nann,pen,1\n")
     assert "No node of this graph was in training" in refusal()
+
+
+def test_short_directed_paths_are_enough_to_learn_from(tmp_path):
+    """Four components of three tiers, in which every walk ends after 2 or 3 nodes."""
+    rng, pairs = np.random.default_rng(0), []
+    for first, stop, below in ((0, 60, 90), (60, 90, 105)):
+        src = np.repeat(np.arange(4 * first, 4 * stop), 3)
+        pairs.append(np.c_[src, 4 * rng.integers(stop, below, len(src)) + src % 4])
+    data = GraphData({"a": NodeSet(420)}, [relation("a", "r", "a", np.concatenate(pairs))], None)
+    settings = "model={name: deepwalk, hidden: 16}", "walks.per_node=10", "train.threads=1"
+    run = run_defaults(data, tmp_path, *settings, directed="all")
+    table = dgl_gahne.load_run(run.path).embeddings.array("a")
+    table /= np.linalg.norm(table, axis=1, keepdims=True)
+    assert ((table @ table.T).argsort()[:, -2] % 4 == np.arange(420) % 4).all()

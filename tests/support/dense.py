@@ -215,3 +215,10 @@ def embeddings(graph, weights, config, training=False, label_inputs=None):
     shares = torch.ones(graph.size, 1, dtype=torch.float64)
     a, shares[labelled] = (weights["blend.change"][0] + torch.tensor([0.9, 0.12])).abs()
     return shares * fused + a * from_labels
+
+
+def link_matrix(head, number, channel):
+    """M of a relation, for s = e_src M e_dst. That of a symmetric one is symmetric."""
+    matrix = head.weight[number].diag() + head.cross[number].diag().flip(0)
+    symmetric = channel.src_type == channel.dst_type and channel.direction == "both"
+    return (matrix + matrix.T) / 2 if symmetric else matrix

@@ -113,7 +113,7 @@ def assembled(graph, *overrides, device=CPU):
     """The resolved config, a sampler and an untrained model."""
     config = resolve(configured(*overrides), graph)
     model = new_model(config, training_graph(config, graph), World(device=device))
-    return config, model.sampler, model
+    return config, getattr(model, "sampler", None), model
 
 
 def randomised(model):

@@ -33,10 +33,10 @@ def friends(count, train, seed=0, useless=False, held_out=None, degree=5, **mixi
     return GraphData({"user": NodeSet(count, features=age)}, [edges], labels)
 
 
-def run_defaults(data, output, *overrides):
+def run_defaults(data, output, *overrides, directed=()):
     settings = "train.device=cpu", "export.report=false", f"output={output}", *overrides
     config = load_config({"data": {"source": "memory"}}, settings)
-    return train(config, "test", lambda _: prepared(data, fingerprint="planted"))
+    return train(config, "test", lambda _: prepared(data, directed, "planted"))
 
 
 def accuracy(data, output, *overrides):

@@ -11,6 +11,7 @@ from dgl_gahne.data.tables.ids import collect, positions
 from dgl_gahne.data.tables.spelling import doubts
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import GraphData, NodeSet, Relation
+from dgl_gahne.graph.schema import is_directed
 from dgl_gahne.ops.indices import distinct
 
 
@@ -36,7 +37,7 @@ def assemble(
     if not len(graph_of):
         raise GahneError("The collection has no nodes. Check that its files have rows.")
     # Many files list an edge both ways and many do not, and the two must give the same graph.
-    src, dst = edges if EDGE[1] in directed else (edges.min(axis=0), edges.max(axis=0))
+    src, dst = edges if is_directed(EDGE[1], directed) else (edges.min(axis=0), edges.max(axis=0))
     once = distinct(src.astype(np.int64) << 32 | dst)
     if repeats := len(src) - len(once):
         notes.append(f"{repeats:,} edges repeat or reverse another one, and count once")

@@ -1,6 +1,7 @@
 """From a user's DGL graph to a prepared graph, which is named by its content."""
 
 import hashlib
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +32,7 @@ def _content_hash(array: np.ndarray | None) -> list[Any] | None:
     return [array.dtype.str, array.shape, content.hexdigest()]
 
 
-def _fingerprint(data: GraphData, directed: list[str]) -> str:
+def _fingerprint(data: GraphData, directed: Collection[str]) -> str:
     parts: list[Any] = [directed]
     for name, nodes in data.nodes.items():
         ids = None if nodes.ids is None else nodes.ids.to_pylist()
@@ -78,7 +79,7 @@ def _require_like_training(source: GraphSource, trained: dict[str, Any]) -> None
         raise GahneError(f"The model was trained with weights={weights!r}. Pass that now too.")
 
 
-def read(graph: Any, directed: list[str], trained: dict[str, Any] | None = None) -> GraphData:
+def read(graph: Any, directed: Collection[str], trained: dict[str, Any] | None = None) -> GraphData:
     """`graph` is a DGL graph or a `GraphSource`; `trained` holds a trained model's encoders."""
     if isinstance(graph, GraphSource):
         source = graph

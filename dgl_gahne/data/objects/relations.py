@@ -16,6 +16,7 @@ import torch
 from dgl_gahne.data.objects.source import Keys
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.data import Relation
+from dgl_gahne.graph.schema import is_directed
 
 _NAMED_AS_REVERSE = re.compile(r"(?i)(^|[\W_])(rev|inv|reversed?|inverse)($|[\W_])|[\W_]by$")
 # Pairs of edge types, as JSON: one that is kept, and one that repeats it backwards. A relation
@@ -101,7 +102,7 @@ def find_mirrors(relations: list[Relation], directed: Collection[str]) -> Mirror
         partner = next((i for i, other in enumerate(waiting) if _mirrors(relation, other)), None)
         if partner is not None:
             pairs.append([_edge_type(relation), _edge_type(waiting.pop(partner))])
-        if relation.name not in directed and _mirrors(relation, relation):
+        if not is_directed(relation.name, directed) and _mirrors(relation, relation):
             pairs.append([_edge_type(relation)] * 2)
     return pairs
 

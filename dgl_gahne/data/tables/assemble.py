@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dgl_gahne.config.tables import TablesData
 from dgl_gahne.data.tables.column import Items
-from dgl_gahne.data.tables.edges import EdgeList, merge
+from dgl_gahne.data.tables.edges import EdgeList, load_edges, merge
 from dgl_gahne.data.tables.features import add_features
 from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.nodes import read_nodes
@@ -28,9 +28,9 @@ def assemble(
 
     edge_lists = []
     for entry in config.edges:
-        table = loader.load(entry, [entry.src.column, entry.dst.column, entry.weight])
+        table = load_edges(entry, loader)
         if target:
-            target.refuse_among(table.values(), f"in the relation '{entry.name}'")
+            target.refuse_among(table.values(), f"in the relation '{entry.relation_title}'")
         edge_lists.append(EdgeList.of(entry, table, notes))
         del table  # its text is several times the size of the edge list
 
@@ -61,12 +61,13 @@ def assemble(
             config.sparse_features,
         ):
             encoders[node_type] = records
-    relations = merge([edge_list.numbered(indexes) for edge_list in edge_lists])
+    relations, held_out = merge([part for each in edge_lists for part in each.numbered(indexes)])
     for node_type, index in indexes.items():
         notes += suspect_id_notes(node_type, index.ids, relations)
 
     labels = target.labels(config.split, indexes[target.config.type]) if target else None
-    return GraphData(nodes, relations, labels, encoders=encoders, notes=list(dict.fromkeys(notes)))
+    notes = list(dict.fromkeys(notes))
+    return GraphData(nodes, relations, labels, encoders=encoders, notes=notes, held_out=held_out)
 
 
 def _edge_ends(node_type: str, edge_lists: list[EdgeList]) -> list[Items]:

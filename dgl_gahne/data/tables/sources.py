@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import Download, Feature, IdFile, LabelTable, TableFile, TablesData
-from dgl_gahne.data.downloads import fetch, unzip
+from dgl_gahne.data.downloads import fetch, untar, unzip
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.storage.cache import cache_folder, locked
 
@@ -104,10 +104,10 @@ def _download(downloads: list[Download], cache: Path) -> list[Path]:
             raise GahneError(
                 f"{error}\nOr set `data.root` to a folder that holds the data set's files."
             ) from error
-        if path.suffix.lower() == ".zip":
+        if path.name.lower().endswith((".zip", ".tar.gz", ".tgz")):
             unpacked = path.with_suffix(".unpacked")
             with locked(folder / ".lock"):
                 if not unpacked.is_dir():
-                    unzip(path, unpacked)
+                    (unzip if path.suffix.lower() == ".zip" else untar)(path, unpacked)
             roots.append(unpacked / download.folder)
     return roots

@@ -88,8 +88,8 @@ def _load_column(tables: Tables, name: str, loader: TableLoader) -> NodeColumn:
         raise
 
 
-def _from_column(source: NodeColumn, index: NodeIndex) -> np.ndarray:
-    column = source.column
+def parts_in(column: Column) -> np.ndarray:
+    """[rows]: TRAIN, VALID or TEST, and NO_SPLIT for an empty cell."""
     parts = np.full(len(column), NO_SPLIT)
     for part, words in _WORDS.items():
         parts[matching(column.text, f"(?i)^({words})$")] = part
@@ -97,6 +97,11 @@ def _from_column(source: NodeColumn, index: NodeIndex) -> np.ndarray:
         (parts != NO_SPLIT) | matching(column.text, "^$"),
         "is not a split. Write train, valid or test, or leave the cell empty.",
     )
+    return parts
+
+
+def _from_column(source: NodeColumn, index: NodeIndex) -> np.ndarray:
+    column, parts = source.column, parts_in(source.column)
     nodes = source.nodes(index)
     rows = np.flatnonzero((parts != NO_SPLIT) & (nodes >= 0))
     return _one_part_each(nodes[rows], parts[rows], index, lambda at: column.origin.of(rows[at]))

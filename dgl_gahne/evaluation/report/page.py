@@ -11,7 +11,13 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.evaluation.report.channels import channel_table
 from dgl_gahne.evaluation.report.charts import COLOURS
 from dgl_gahne.evaluation.report.map import embedding_map
-from dgl_gahne.evaluation.report.scores import baseline_table, class_table, curves, headline
+from dgl_gahne.evaluation.report.scores import (
+    baseline_table,
+    class_table,
+    curves,
+    headline,
+    link_table,
+)
 from dgl_gahne.graph.prepared import NodeVectors
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.models.base import Model
@@ -31,7 +37,8 @@ def render(
         subjects.insert(0, f"{len(graph.labels.classes):,} classes of {graph.labels.node_type}")
     sections = [
         baseline_table(metrics),
-        curves(metrics, dropout=bool(trained) and config.model.dropout > 0),
+        link_table(metrics),
+        curves(metrics, dropout=isinstance(model, NetworkModel) and config.model.dropout > 0),
         classifier and class_table(classifier, vectors),
         isinstance(model, NetworkModel) and channel_table(model, None if probed else classifier),
         embedding_map(vectors),

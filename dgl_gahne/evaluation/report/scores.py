@@ -62,12 +62,12 @@ def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, 
 
 
 def baseline_table(metrics: dict[str, Any]) -> Section | None:
-    if not (baselines := metrics.get("baselines")):
+    if "majority" not in (baselines := metrics.get("baselines", {})):
         return None
     split = "test" if baselines["majority"]["test"] else "valid"
     keys = list(baselines["majority"][split])
     models = {"This run": metrics} | {
-        BASELINES[name].capitalize(): baselines[name] for name in baselines
+        BASELINES[name].capitalize(): baselines[name] for name in BASELINES
     }
     rows = [
         [Cell(name), *(Cell.number(scores[split][key], ".1%") for key in keys)]
@@ -79,6 +79,27 @@ def baseline_table(metrics: dict[str, Any]) -> Section | None:
         f"{baselines['linear']['training_nodes']:,} training nodes."
     )
     return Section("Baselines", explanation, ["Model", *(TITLES[key] for key in keys)], rows)
+
+
+def link_table(metrics: dict[str, Any]) -> Section | None:
+    popularity = metrics.get("baselines", {}).get("popularity", {})
+    split = "test" if popularity.get("test") else "valid"
+    if not popularity.get(split):
+        return None
+    listed = [("This run", metrics), ("Popularity", popularity)]
+    if len(metrics["relations"]) > 1:
+        listed += metrics["relations"].items()
+    keys = list(popularity[split])
+    rows = [
+        [Cell(name), *(Cell.number(scores[split][key], ".3f") for key in keys)]
+        for name, scores in listed
+        if scores[split]
+    ]
+    explanation = (
+        f"On the {_SPLIT_NAMES[SPLITS.index(split)]} links. Popularity ranks nodes by their edges "
+        "in the relation. Any rows below it are this run's relations."
+    )
+    return Section("Links", explanation, ["", *(TITLES[key] for key in keys)], rows)
 
 
 def curves(metrics: dict[str, Any], dropout: bool) -> Section | None:

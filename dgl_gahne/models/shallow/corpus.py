@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dgl_gahne.models.shallow.edges import Edges
-from dgl_gahne.models.shallow.walkers import Walks, walker_of
+from dgl_gahne.models.shallow.walkers import UniformWalker, Walks, WeightedWalker, walker_of
 from dgl_gahne.ops.indices import derived_seed
 
 # A second or two of training: that bounds the memory, and the wait after a signal.
@@ -13,7 +13,11 @@ _NODES_IN_STEP = 1 << 19
 
 
 class Corpus:
-    """`routes` holds a cycle of edge sets for each kind of walk."""
+    """`routes` holds a cycle of edge sets for each kind of walk. With `refills`, a walk that meets a
+    dead end is followed by others from the same start, and has no `edges` for those.
+    """
+
+    refills = False
 
     def __init__(
         self, routes: Sequence[Sequence[Edges]], length: int, seed: int, p: float, q: float
@@ -25,6 +29,18 @@ class Corpus:
         self._shuffled_for = -1
         self._shuffled: list[np.ndarray] = []
 
+    def _walk(self, walker: UniformWalker | WeightedWalker, starts: np.ndarray, seed: int) -> Walks:
+        walks = walker.walk(starts, self._length, seed)
+        nodes, filled = walks.nodes, (walks.nodes >= 0).sum(axis=1)
+        while self.refills and len(short := np.flatnonzero(filled < self._length - 1)):
+            seed = derived_seed(seed)
+            more = walker.walk(starts[short], int(self._length - filled[short].min()), seed).nodes
+            places = filled[short, None] + np.arange(more.shape[1])
+            fits = (more >= 0) & (places < self._length)
+            nodes[short[fits.nonzero()[0]], places[fits]] = more[fits]
+            filled[short] += fits.sum(axis=1)
+        return walks
+
     def walks(self, epoch: int, step: int) -> Walks:
         """The routes' walks, mixed."""
         if epoch != self._shuffled_for:
@@ -32,7 +48,7 @@ class Corpus:
             self._shuffled_for, self._shuffled = epoch, list(map(random.permutation, self._starts))
         seeds = [derived_seed(self._seed, epoch, step, i + 1) for i in range(len(self.walkers))]
         parts = [
-            walker.walk(starts[step :: self.steps].copy(), self._length, seed)
+            self._walk(walker, starts[step :: self.steps].copy(), seed)
             for walker, starts, seed in zip(self.walkers, self._shuffled, seeds, strict=True)
             if step < len(starts)
         ]

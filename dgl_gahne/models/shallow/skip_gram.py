@@ -61,6 +61,7 @@ class DeepWalk(WalkMethod):
         return super().resolve(config, graph)
 
     def learner(self, corpus: Corpus) -> Learner:
+        corpus.refills = True  # or a graph of short paths would give too few pairs to learn from
         return SkipGram(self.config, corpus.visits())
 
 

@@ -158,8 +158,10 @@ def test_a_runs_scores_are_those_of_its_export_on_ogbs_own_split(copy_of, tmp_pa
     for row, relation in enumerate(edges["relation"].tolist()):
         for asking, end in ENDS, ENDS[::-1]:
             query = vectors[edges[f"{asking}_type"][row]][edges[asking][row]]
-            answers = vectors[edges[f"{end}_type"][row]] * weights[f"weights/{relation}"]
-            scores = (answers * query).sum(axis=1)
+            matrix = np.diag(weights[f"weights/{relation}"])
+            matrix += np.diag(weights[f"cross/{relation}"])[::-1]
+            query = query @ (matrix if asking == "head" else matrix.T)
+            scores = vectors[edges[f"{end}_type"][row]] @ query
             true, wrong = scores[edges[end][row]], scores[edges[f"{end}_neg"][row]]
             ranks.append(1 + (wrong > true).sum() + (wrong == true).sum() / 2)
     assert run.metrics["generated"]

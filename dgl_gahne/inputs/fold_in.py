@@ -1,0 +1,112 @@
+"""A node's link vector from its neighbours' vectors and its features, with no training or torch.
+
+    e_v = residual_v + [m_v, m_v / √n_v, x_v, log(1 + n_v), 1] B
+
+m_v is the mean of the queries with which v's n_v neighbours ask for it, and x_v its projected
+features. B is a ridge regression of the trained vectors, one for each node type. The residual is
+what it misses: so a known node with its old edges gets its trained vector, and a new node has none.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dgl_gahne.graph.link_scores import queries_of
+from dgl_gahne.ops.indices import sample_rows
+
+_MOST_FITTED, _ROWS_IN_CHUNK = 30_000, 1 << 15
+_PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)  # as shares of the mean eigenvalue
+_TYPICAL_POPULARITY = 2
+DIRECTIONS = ("both", "forward", "backward")
+# A CSR matrix of links, the vectors of its columns, the matrix with which those ask, a direction.
+Neighbours = tuple[Any, np.ndarray, np.ndarray, str]
+
+
+def set_popularity(vectors: Any, popularity: Any) -> None:
+    """A vector starts with these columns, and ends with a 1 for each."""
+    vectors[:, : popularity.shape[1]], vectors[:, -popularity.shape[1] :] = popularity, 1
+
+
+def popularity(links: np.ndarray, columns: int) -> np.ndarray:
+    """[nodes, 1 or 2]: how many links a node has, and how much more it is a destination than a
+    source. `links` [nodes, 3] counts them by the DIRECTIONS of their channels.
+    """
+    total, incoming, outgoing = np.log1p([links.sum(axis=1), links[:, 1], links[:, 2]])
+    return np.stack([total - _TYPICAL_POPULARITY, incoming - outgoing][:columns], axis=1)
+
+
+@dataclass
+class Evidence:
+    """What is known of some nodes of one type."""
+
+    sums: np.ndarray  # [nodes, width] of their neighbours' queries
+    by_direction: np.ndarray  # [nodes, 3]: their links
+    features: np.ndarray  # [nodes, a width], which is 0 for a type without
+
+    @classmethod
+    def of(cls, features: np.ndarray, width: int, parts: Iterable[Neighbours]) -> "Evidence":
+        sums, links = (np.zeros((len(features), n), np.float32) for n in (width, len(DIRECTIONS)))
+        for linked, vectors, matrix, direction in parts:
+            members = np.flatnonzero(np.diff(linked.indptr))
+            for rows in np.split(members, range(_ROWS_IN_CHUNK, len(members), _ROWS_IN_CHUNK)):
+                sums[rows] += queries_of(linked[rows] @ vectors, matrix)
+            links[:, DIRECTIONS.index(direction)] += np.diff(linked.indptr)
+        return cls(sums, links, features)
+
+    @cached_property
+    def links(self) -> np.ndarray:
+        return np.asarray(self.by_direction.sum(axis=1))
+
+    def design(self, rows: np.ndarray, alone: bool) -> np.ndarray:
+        """`alone` leaves out the neighbours."""
+        links = self.links[rows, None]
+        own = [self.features[rows], np.ones_like(links)]
+        if alone:
+            return np.hstack(own)
+        means = self.sums[rows] / links
+        return np.hstack([means, means / np.sqrt(links), np.log1p(links), *own])
+
+
+def _ridge(design: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The design's last column is 1. The penalty is chosen by generalised cross-validation."""
+    if not len(design):
+        return np.zeros((design.shape[1], targets.shape[1]), np.float32)
+    centre, mean = design[:, :-1].mean(axis=0), targets.mean(axis=0)
+    x, y = (design[:, :-1] - centre).astype(float), (targets - mean).astype(float)
+    values, basis = np.linalg.eigh(x.T @ x)
+    along = basis.T @ (x.T @ y)
+    inverses = 1 / (values + _PENALTIES[:, None] * (values.sum() / max(len(values), 1) + 1e-9))
+    explained = (inverses * (2 - values * inverses)) @ np.square(along).sum(axis=1)
+    freedom = np.maximum(len(x) - 1 - inverses @ values, 1e-9)
+    best = np.argmin((np.square(y).sum() - explained) / freedom**2)
+    slopes = basis @ (inverses[best, :, None] * along)
+    return np.vstack([slopes, mean - centre @ slopes]).astype(np.float32)
+
+
+@dataclass
+class FoldIn:
+    """B for the nodes of one type that have neighbours, and another for those that have none."""
+
+    linked: np.ndarray
+    alone: np.ndarray
+
+    @classmethod
+    def fit(cls, evidence: Evidence, vectors: np.ndarray) -> "FoldIn":
+        rows = np.flatnonzero(evidence.links)
+        rows = rows[sample_rows(len(rows), _MOST_FITTED)]
+        return cls(
+            *(_ridge(evidence.design(rows, alone), vectors[rows]) for alone in (False, True))
+        )
+
+    def predict(self, evidence: Evidence, popularity_columns: int) -> np.ndarray:
+        """[nodes, width], without residuals."""
+        vectors = np.empty_like(evidence.sums)
+        for alone, weights in ((False, self.linked), (True, self.alone)):
+            nodes = np.flatnonzero((evidence.links == 0) == alone)
+            for rows in np.split(nodes, range(_ROWS_IN_CHUNK, len(nodes), _ROWS_IN_CHUNK)):
+                vectors[rows] = evidence.design(rows, alone) @ weights
+        set_popularity(vectors, popularity(evidence.by_direction, popularity_columns))
+        return vectors
