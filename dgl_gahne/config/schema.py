@@ -147,13 +147,6 @@ class LinkConfig(Section):
         ge=0,
         le=8,
     )
-    penalty_power: float = chosen(
-        0.5,
-        "For `bilinear`: the weight decay on a node's row grows with its links to this power. See "
-        "[the defaults](links.md#the-bilinear-model).",
-        ge=0,
-        le=1,
-    )
     community: bool = chosen(
         False,
         "For `bilinear`: give an eighth of the columns to the node's community, which then leads "

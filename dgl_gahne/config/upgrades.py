@@ -23,7 +23,6 @@ ADDED: Flat = {
     "link.restore": False,
     "link.asymmetric": False,
     "link.hops": 2,
-    "link.penalty_power": 0.5,
     "link.community": False,
 }
 RENAMED: dict[str, str] = {}

@@ -120,7 +120,7 @@ class NodeEmbedder:
             if unknown:
                 raise GahneError(
                     f"The model knows no {self._schema.node_types[other]} {unknown[0]!r}. Leave "
-                    f"out the {len(unknown):,} edge(s) to such nodes, or pass the data to `run.embed`."
+                    f"out the {len(unknown):,} edge(s) to such nodes, or use `run.embed`."
                 )
             linked = scipy.sparse.csr_matrix(np.ones((1, len(rows)), np.float32))
             direction = self._schema.channels[self._schema.etypes[etype].channel].direction

@@ -2,8 +2,8 @@
 
     Z = R + X Θ,   E = (Z + Â Z + … + Â^hops Z) / (hops + 1),   Â = D^-½ A D^-½
 
-That is LightGCN's propagation (He et al. 2020) over all relations merged. E's outer columns are then
-set to the node's popularity.
+That is LightGCN's propagation (He et al. 2020) over all relations merged. E's outer columns are
+then set to the node's popularity.
 """
 
 from collections.abc import Iterator, Sequence

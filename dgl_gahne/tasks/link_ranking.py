@@ -1,7 +1,7 @@
 """Filtered ranks of held-out edges, in both directions, among all nodes of the right type."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -11,7 +11,7 @@ from torch import Tensor
 from dgl_gahne.graph.data import HeldOutEdges
 from dgl_gahne.graph.link_scores import queries_of
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.ops.indices import distinct, positions_in, sample_rows, spans
+from dgl_gahne.ops.indices import distinct, positions_in, sample_rows, spans, starts_of
 from dgl_gahne.ops.jit import kernel
 from dgl_gahne.ops.row_pairs import row_dots
 from dgl_gahne.runtime.ranks import World
@@ -76,6 +76,26 @@ def _count_rivals(
     return ahead
 
 
+class _Tile(NamedTuple):
+    """Some nodes that ask along one edge type, and their held-out edges."""
+
+    etype: int
+    nodes: np.ndarray
+    rows: np.ndarray  # [edges]: positions in `nodes`
+    right: np.ndarray  # [edges]
+    linked: Any  # as `LinkScorer._linked`
+
+
+def _together(asked: list[tuple[_Tile, Tensor, Tensor]]) -> Iterator[tuple[_Tile, np.ndarray]]:
+    tiles, queries, answers = zip(*asked, strict=True)
+    firsts = starts_of([len(tile.nodes) for tile in tiles])
+    rows = [tile.rows + first for tile, first in zip(tiles, firsts, strict=False)]
+    right = np.concatenate([tile.right for tile in tiles])
+    linked = scipy.sparse.vstack([tile.linked for tile in tiles]).tocsc()
+    ahead = _count_rivals(torch.cat(queries), answers[0], np.concatenate(rows), right, linked)
+    return zip(tiles, np.split(ahead, starts_of([*map(len, rows)])[1:-1]), strict=True)
+
+
 def _list_sums(rows: np.ndarray, ahead: np.ndarray) -> list[float]:
     """Recall and NDCG, summed over queries. A list holds all of its query's held-out answers."""
     order = np.lexsort((ahead, rows))
@@ -126,7 +146,7 @@ class LinkScorer:
         return scipy.sparse.csr_matrix((np.ones(len(nodes), bool), (nodes, answers)), shape)
 
     def _linked(self, etype: int, nodes: np.ndarray, held_out: Any) -> Any:
-        """CSC [nodes, answers]: what is no rival, being linked in any split, or the node itself."""
+        """CSR [nodes, answers]: what is no rival, being linked in any split, or the node itself."""
         edges, types = self._graph.adjacency[etype], self._graph.schema.etypes[etype]
         sizes = edges.indptr[nodes + 1] - edges.indptr[nodes]
         also = held_out[nodes].tocoo()
@@ -135,37 +155,50 @@ class LinkScorer:
         if types.src == types.dst and not rivals_itself(self._graph, etype):
             rows, columns = [*rows, np.arange(len(nodes))], [*columns, nodes]
         entries = np.concatenate(rows), np.concatenate(columns)
-        return scipy.sparse.csc_matrix((np.ones(len(entries[0]), bool), entries), also.shape)
+        return scipy.sparse.csr_matrix((np.ones(len(entries[0]), bool), entries), also.shape)
 
-    def _sums(self, etype: int, nodes: np.ndarray, right: np.ndarray, ask: Asking) -> np.ndarray:
-        schema, world, sums = self._graph.schema, self._world, np.zeros(len(LINK_SCORES) + 2)
-        relation = schema.relation_of[schema.etypes[etype].channel]
-        of_sources = etype == schema.opposite(schema.etype_of(relation))
-        asking, held_out = distinct(nodes)[world.rank :: world.size], self._held_out_links(etype)
-        for start in range(0, len(asking), _QUERIES_IN_TILE):
-            tile = asking[start : start + _QUERIES_IN_TILE]
-            rows, linked = positions_in(nodes, tile), self._linked(etype, tile, held_out)
-            rows, answers = rows[rows >= 0], right[rows >= 0]
-            ahead = _count_rivals(*ask(etype, tile), rows, answers, linked)
-            rivals = linked.shape[1] - linked.getnnz(axis=1)[rows]
-            auc = np.where(rivals > 0, 1 - ahead / np.maximum(rivals, 1), 0.5)
-            of_edges = [1 / (ahead + 1), *(ahead + 1 <= k for k in HITS), auc]
-            of_lists = of_sources * np.array(_list_sums(rows, ahead))
-            sums += [*map(np.sum, of_edges), *of_lists, len(rows), of_sources * len(tile)]
-        return sums
+    def _tiles(self, split: str, most: int | None) -> Iterator[_Tile]:
+        """This rank's. The edge types of one answer type follow each other."""
+        schema, world, edges = self._graph.schema, self._world, self._links.held_out[split]
+        scored = sample_rows(len(edges.src), most or len(edges.src))
+        for etype in sorted(range(len(schema.etypes)), key=lambda e: schema.etypes[e].src):
+            if schema.relation_of[schema.etypes[etype].channel] not in self._links.relations:
+                continue
+            nodes, right = self._ends(edges, scored, etype)
+            asking = distinct(nodes)[world.rank :: world.size]
+            held_out = self._held_out_links(etype) if len(asking) else None
+            for start in range(0, len(asking), _QUERIES_IN_TILE):
+                tile = asking[start : start + _QUERIES_IN_TILE]
+                rows, linked = positions_in(nodes, tile), self._linked(etype, tile, held_out)
+                yield _Tile(etype, tile, rows[rows >= 0], right[rows >= 0], linked)
+
+    def _ranked(self, tiles: Iterable[_Tile], ask: Asking) -> Iterator[tuple[_Tile, np.ndarray]]:
+        """With the rivals ahead of each edge. Small tiles share one pass over the answers."""
+        waiting: list[tuple[_Tile, Tensor, Tensor]] = []
+        for tile in tiles:
+            queries, answers = ask(tile.etype, tile.nodes)
+            is_full = sum(len(each.nodes) for each, _, _ in waiting) >= _QUERIES_IN_TILE
+            if waiting and (is_full or answers is not waiting[0][2]):
+                yield from _together(waiting)
+                waiting = []
+            waiting.append((tile, queries, answers))
+        yield from _together(waiting) if waiting else ()
 
     @torch.no_grad()
     def score(
         self, split: str, ask: Asking, most: int | None = None
     ) -> tuple[dict[str, float], dict[int, dict[str, float]]]:
         """Of all the split's edges, or always the same `most`: together, and for each relation."""
-        schema, edges = self._graph.schema, self._links.held_out[split]
-        rows = sample_rows(len(edges.src), most or len(edges.src))
+        schema = self._graph.schema
         sums = np.zeros((len(schema.channels), len(LINK_SCORES) + 2))
-        for index, etype in enumerate(schema.etypes):
-            if (relation := schema.relation_of[etype.channel]) in self._links.relations:
-                nodes, right = self._ends(edges, rows, index)
-                sums[relation] += self._sums(index, nodes, right, ask) if len(nodes) else 0
+        for tile, ahead in self._ranked(self._tiles(split, most), ask):
+            relation = schema.relation_of[schema.etypes[tile.etype].channel]
+            of_sources = tile.etype == schema.opposite(schema.etype_of(relation))
+            rivals = tile.linked.shape[1] - tile.linked.getnnz(axis=1)[tile.rows]
+            auc = np.where(rivals > 0, 1 - ahead / np.maximum(rivals, 1), 0.5)
+            of_edges = map(np.sum, [1 / (ahead + 1), *(ahead + 1 <= k for k in HITS), auc])
+            of_lists = of_sources * np.array(_list_sums(tile.rows, ahead))
+            sums[relation] += [*of_edges, *of_lists, len(ahead), of_sources * len(tile.nodes)]
         self._world.sum_(torch.from_numpy(sums))
         return _means(sums.sum(axis=0)), {r: _means(own) for r, own in enumerate(sums) if own[-2]}
 

@@ -18,6 +18,7 @@ from dgl_gahne.training.optimizer import empty_state, learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
 _STEPS_WITH_ALL_EDGES = 32
+_PENALTY_POWERS = 0.5, 0.25  # the second where rows are spread, which itself damps those of hubs
 
 
 class Gradients:
@@ -28,7 +29,7 @@ class Gradients:
         self._model, self._config, self._world = model, config, world
         self.steps_in_pass = link_steps(config, graph)[0]
         rivals = [rivals_itself(graph, etype) for etype in range(len(graph.adjacency))]
-        self.lists = AnswerLists(graph, model.linked, rivals, config.link.penalty_power)
+        self.lists = AnswerLists(graph, model.linked, rivals, _PENALTY_POWERS[config.link.hops > 0])
         self._dtype = (
             torch.bfloat16 if uses_bfloat16(config, graph, world.device) else torch.float32
         )

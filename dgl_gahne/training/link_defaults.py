@@ -56,6 +56,6 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         "train.patience": half_life,
         "train.lr": 0.01 if is_warm else 0.05,
         "train.lr_half_life": float(half_life),
-        "train.weight_decay": 0.015 if hops else 0.1,
+        "train.weight_decay": 0.027 if hops else 0.11,
         "train.average_epochs": math.ceil(_AVERAGE_STEPS / steps),
     }

@@ -56,8 +56,9 @@ def dense_objective(model, truth, vectors, decay, rivals_itself):
             both = torch.stack([rows[node], rows[node] @ own])
             sizes.append(both[:, model.outer : -model.outer].square().sum())
             counts.append(float(answers.sum()))
-    weights = functional.normalize(torch.tensor(counts) ** 0.5, p=1, dim=0)
-    return torch.stack(losses) @ weights, decay * torch.stack(sizes) @ weights
+    powers = 0.5, 0.25 if model.network.hops else 0.5
+    weights, penalties = (functional.normalize(torch.tensor(counts) ** p, 1, 0) for p in powers)
+    return torch.stack(losses) @ weights, decay * torch.stack(sizes) @ penalties
 
 
 @settings(max_examples=8, phases=[Phase.generate])
@@ -67,7 +68,7 @@ def test_a_steps_gradients_are_those_of_the_dense_objective(seed, directed, hops
     if is_given:  # between nodes that have no other edge
         data.held_out = {"valid": HeldOutEdges(*np.array([[0], [13], [19]]))}
     chosen = "model.name=bilinear", "sampling.batch_size=999", "train.weight_decay=0.3"
-    link = f"link={{valid: 0, test: 0, hops: {hops}, penalty_power: 0.5}}"
+    link = f"link={{valid: 0, test: 0, hops: {hops}}}"
     model = assembled(prepared(data, directed), *chosen, link)[2]
     torch.manual_seed(seed)
     for parameter in model.module.parameters():

@@ -194,5 +194,5 @@ def test_a_warm_start_keeps_vectors_comparable_and_is_tested_on_new_links_only(r
     assert warm.metrics["test"]["auc"] < 0.62 < 0.75 < run.metrics["test"]["auc"]
     again = warm.embed(tmp_path / "again", frames=frames)
     np.testing.assert_array_equal(again.array("user"), warm.embeddings.array("user"))
-    with pytest.raises(GahneError, match="has model.hidden=16, and this one asks for 8"):
+    with pytest.raises(GahneError, match="hidden=16, and this one asks for 8"):
         dgl_gahne.train(CONFIG, *settings, "model.hidden=8", frames=frames)

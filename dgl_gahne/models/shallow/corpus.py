@@ -13,8 +13,8 @@ _NODES_IN_STEP = 1 << 19
 
 
 class Corpus:
-    """`routes` holds a cycle of edge sets for each kind of walk. With `refills`, a walk that meets a
-    dead end is followed by others from the same start, and has no `edges` for those.
+    """`routes` holds a cycle of edge sets for each kind of walk. With `refills`, a walk that meets
+    a dead end is followed by others from the same start, and has no `edges` for those.
     """
 
     refills = False

@@ -12,7 +12,8 @@ HEADER = "author,paper,how,part,w\n"
 
 
 def test_columns_give_the_relations_and_the_split(project):
-    rows = "a,p,wrote,train,2\nb,p,read,TRAIN,3\nb,q,wrote,test,1\nc,q,cites,dev,1\nc,,,,\na,q,wrote,train,4"
+    rows = "a,p,wrote,train,2\nb,p,read,TRAIN,3\nb,q,wrote,test,1\nc,q,cites,dev,1\n"
+    rows += "c,,,,\na,q,wrote,train,4"
     project.write("writes.csv", HEADER + rows)
     graph = project.read(TRIPLES)
     found = {r.name: (project.pairs(graph, n), r.weight) for n, r in enumerate(graph.relations)}
