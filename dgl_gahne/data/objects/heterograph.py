@@ -35,7 +35,7 @@ def _content_hash(array: np.ndarray | None) -> list[Any] | None:
     return [array.dtype.str, array.shape, content.hexdigest()]
 
 
-def _fingerprint(data: GraphData, directed: list[str]) -> str:
+def _fingerprint(data: GraphData, directed: Collection[str]) -> str:
     parts: list[Any] = [directed]
     for name, nodes in data.nodes.items():
         ids = None if nodes.ids is None else nodes.ids.to_pylist()
@@ -83,14 +83,14 @@ def with_kept_names(config: Config, graph: Any) -> Config:
     relations = read_relations(source.graph, source.weights)
     mirrors = find_mirrors(relations, directed, linked or ())
     return config.with_values(
-        data={"directed": kept_names(directed, mirrors, relations)},
+        data={} if directed == "all" else {"directed": kept_names(directed, mirrors, relations)},
         link={"relations": linked and kept_names(linked, mirrors, relations)},
     )
 
 
 def read(
     graph: Any,
-    directed: list[str],
+    directed: Collection[str],
     trained: dict[str, Any] | None = None,
     preferred: Collection[str] = (),
 ) -> GraphData:

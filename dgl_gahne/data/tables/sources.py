@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from dgl_gahne.config.addresses import is_server
 from dgl_gahne.config.sources import CollectionSection
 from dgl_gahne.config.tables import Download, Feature, IdFile, LabelTable, TableFile, TablesData
-from dgl_gahne.data.downloads import fetch, unzip
+from dgl_gahne.data.downloads import fetch, untar, unzip
 from dgl_gahne.data.tables.databases import engine_of, logs_of
 from dgl_gahne.data.tables.parts import is_leftover, partition_of, parts_in
 from dgl_gahne.errors import GahneError, suggest
@@ -145,10 +145,10 @@ def _download(downloads: list[Download], cache: Path) -> list[Path]:
             raise GahneError(
                 f"{error}\nOr set `data.root` to a folder that holds the data set's files."
             ) from error
-        if path.suffix.lower() == ".zip":
+        if path.name.lower().endswith((".zip", ".tar.gz", ".tgz")):
             unpacked = path.with_suffix(".unpacked")
             with locked(folder / ".lock"):
                 if not unpacked.is_dir():
-                    unzip(path, unpacked)
+                    (unzip if path.suffix.lower() == ".zip" else untar)(path, unpacked)
             roots.append(unpacked / download.folder)
     return roots
