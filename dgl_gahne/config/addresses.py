@@ -22,7 +22,9 @@ def check_address(address: str) -> str:
     if is_server(address):
         rest = address.partition("://")[2]
         keys = [key.lower() for key, _ in parse_qsl(rest.partition("?")[2])]
-        if re.match(r"[^/@]*:.*@", rest) or any("password" in k or "secret" in k for k in keys):
+        # A user's name may hold an @, and a password a / or a ?.
+        in_front = re.match(r"[^/@]*:.*@|[^?]*:([^?]*|[^=]*)@", rest)
+        if in_front or any("password" in k or "secret" in k for k in keys):
             raise ValueError(
                 "the address holds a password, which would be stored with the run. Take it out, "
                 "and set the environment variable PGPASSWORD"

@@ -88,6 +88,28 @@ def test_a_folder_is_linked_by_names_and_shared_ids(tmp_path, capsys):
     assert "Found no ids" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("names", "chosen", "said"),
+    [
+        (["labels"], "labels.csv", "Topic of papers has the name of the labels"),
+        (["test_labels", "train_labels"], "train_labels.csv", "only train_labels is used"),
+        (["labels_test", "labels_train"], "labels_train.csv", "only labels_train is used"),
+        (["new_labels", "old_labels"], None, "2 tables of labels, and none is chosen"),
+    ],
+)
+def test_labels_come_from_one_table_and_are_no_feature(tmp_path, capsys, names, chosen, said):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "papers.csv").write_text("id,pages,Topic\np,2,a\nq,3,b\nr,1,a\n")
+    (folder / "cites.csv").write_text("src,dst\np,q\nq,r\n")
+    for name in names:
+        (folder / f"{name}.csv").write_text("paper_id,topic\np,a\nq,b\n")
+    config = init(folder, tmp_path / "c.yaml")
+    assert (config.labels and config.labels.file) == chosen
+    features = [each.name for each in config.nodes["papers"].features]
+    assert features == (["pages"] if chosen else ["pages", "Topic"])
+    assert said in " ".join(capsys.readouterr().out.split())
+
+
 def copy_to_postgres(path, address):
     """With PostgreSQL's own types, and the rows backwards."""
     import psycopg

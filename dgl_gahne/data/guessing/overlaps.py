@@ -17,6 +17,8 @@ from dgl_gahne.errors import GahneError
 
 _ENDS = {"src", "dst", "source", "target", "from", "to", "head", "tail", "parent", "child"}
 _WEIGHTS = {"weight", "count"}
+_TRAINING = {"train", "training"}
+_PARTS = _TRAINING | {"val", "valid", "validation", "dev", "test"}
 
 
 def _subject(name: str) -> str:
@@ -63,7 +65,7 @@ class Found:
 
     @property
     def holds_labels(self) -> bool:
-        return _subject(self.name).rpartition("_")[2] == "label"
+        return [w for w in _subject(self.name).split("_") if w not in _PARTS][-1:] == ["label"]
 
 
 def _own_key(table: Found, tables: list[Found]) -> str | None:
@@ -141,10 +143,42 @@ def _add_unlisted(table: Found, unlisted: dict[str, list[pa.Array]]) -> None:
         table.links[name] = node_type, f"{name} holds ids that no table lists"
 
 
-def _add_labels(table: Found, draft: Draft) -> None:
+def _choose_labels(tables: list[Found], draft: Draft) -> Found | None:
+    """The only table of labels, or else the one for training."""
+    found = [table for table in tables if table.holds_labels]
+    chosen = [each for each in found if len(found) == 1 or _TRAINING & set(words(each.name))]
+    choice = chosen[0] if len(chosen) == 1 else None
+    advice = f"only {choice.name} is used" if choice else "none is chosen: name one under `labels`"
+    draft.left_out += [
+        f"{each.name} is one of {len(found)} tables of labels, and {advice}"
+        for each in found
+        if each is not choice
+    ]
+    return choice
+
+
+def _drop_label_copies(tables: list[Found], labels: Entry, draft: Draft) -> None:
+    """A column that repeats the labels would give them away, as a feature or as a relation."""
+    for table in tables:
+        extended = table.links.get(table.key or "", ("", ""))[0]  # the type whose rows it adds to
+        if not table.key or labels["type"] not in (table.name, extended):
+            continue
+        for name in list(table.columns):
+            if name != table.key and words(name) == words(labels["column"]):
+                del table.columns[name]
+                table.links.pop(name, None)
+                draft.left_out.append(f"{name} of {table.name} has the name of the labels")
+
+
+def _add_labels(table: Found, unlisted: dict[str, list[pa.Array]], draft: Draft) -> None:
+    if not table.links and table.ids:
+        first, values = next(iter(table.ids.items()))
+        for node_type, seen in unlisted.items():
+            if _subject(first) in ("", node_type) and _share(values, pa.concat_arrays(seen)) > 0.5:
+                table.links[first] = node_type, f"most values of {first} are ids of {node_type}"
     key = next(iter(table.links), None)
     rest = [name for name in table.columns if name != key and name.casefold() != "split"]
-    if draft.labels or key is None or len(rest) != 1:
+    if key is None or len(rest) != 1:
         draft.left_out.append(f"{table.name} may hold labels: name its column under `labels`")
         return
     node_type, reason = table.links[key]
@@ -189,6 +223,10 @@ def from_overlaps(tables: list[Found], draft: Draft) -> None:
         if list(table.links) == [first] and table.is_unique(first) and len(table.columns) > 2:
             table.key = table.key or first  # more about the rows of another table
         _add_unlisted(table, unlisted)
+    if labelling := _choose_labels(tables, draft):
+        _add_labels(labelling, unlisted, draft)
+    if draft.labels:
+        _drop_label_copies(tables, draft.labels[0], draft)
     for table in tables:
         if table.key:
             features, account = pick_features(table.columns, [table.key, *table.links])
@@ -199,16 +237,6 @@ def from_overlaps(tables: list[Found], draft: Draft) -> None:
             )
         if not table.holds_labels:
             _add_edges(table, draft)
-        elif not table.links and table.ids:
-            first, values = next(iter(table.ids.items()))
-            for node_type, seen in unlisted.items():
-                if (
-                    _subject(first) in ("", node_type)
-                    and _share(values, pa.concat_arrays(seen)) > 0.5
-                ):
-                    table.links[first] = node_type, f"most values of {first} are ids of {node_type}"
-        if table.holds_labels:
-            _add_labels(table, draft)
     if clash := [name for name in unlisted if name in draft.nodes]:
         draft.settings["unknown_ids"] = "add"
         draft.left_out.append(

@@ -70,6 +70,7 @@ class Column:
     slots: frozenset[object] = frozenset()  # table and position: what makes two the same
     habits: Habits = field(default_factory=Habits)
     categorical: bool = False  # as pandas marks it
+    typed: np.ndarray | None = None  # [rows] of text: whether the file stores the cell as a number
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -86,7 +87,10 @@ class Column:
         return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
     def take(self, rows: np.ndarray) -> "Column":
-        return replace(self, cells=self.cells.take(rows), origin=self.origin.take(rows))
+        typed = None if self.typed is None else self.typed[rows]
+        return replace(
+            self, cells=self.cells.take(rows), origin=self.origin.take(rows), typed=typed
+        )
 
     def require(self, sound: np.ndarray, complaint: str) -> None:
         """Raise for the first row that is not `sound`. The complaint follows the cell's value."""
@@ -132,7 +136,9 @@ class Column:
     def flatten(self, lists: pa.Array) -> tuple["Column", np.ndarray]:
         """The entries of `lists`, a list a row, as a column; and the row of each."""
         rows = np.repeat(np.arange(len(lists)), _lengths(lists))
-        return Column(self.name, lists.flatten(), self.origin.take(rows), self.decimal or "."), rows
+        typed = None if self.typed is None else self.typed[rows]
+        origin, decimal = self.origin.take(rows), self.decimal or "."
+        return Column(self.name, lists.flatten(), origin, decimal, typed=typed), rows
 
     def items(self, list_separator: str | None = None) -> Items:
         if self.cells.type == TEXT and not (list_separator or self.cells.null_count):
@@ -148,11 +154,17 @@ class Column:
             entries, rows = self, np.arange(len(self))
         return Items.of(entries.text, rows, self.origin)
 
-    def numbers(self, advice: str = "") -> np.ndarray:
-        """[rows] float64, NaN where a cell has no finite value."""
+    def numbers(self, advice: str = "", inferred: bool = False) -> np.ndarray:
+        """[rows] float64, NaN where a cell has no finite value.
+
+        `inferred` tells that only the cells suggest numbers, so that `3,7` could also be a list.
+        """
         cells = self.cells
         if self.holds_lists or not self.holds_numbers:
-            cells = parse_numbers(self.text, self.decimal, self.habits, self.require, advice)
+            texts = self.text if self.typed is None else pc.if_else(self.typed, "", self.text)
+            cells = parse_numbers(texts, self.decimal, self.habits, self.require, advice, inferred)
+            if self.typed is not None:
+                cells = pc.if_else(self.typed, self.text, cells)
         elif pa.types.is_decimal(cells.type):  # Arrow's direct cast is off in the last digit
             cells = cells.cast(TEXT)
         values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)

@@ -6,9 +6,9 @@ import pyarrow.compute as pc
 
 from dgl_gahne.data.tables.patterns import NO_VALUE, Require, matching
 
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY, _WEEKDAY = r"\d\d?(st|nd|rd|th|\.)?", r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
-_IN_WORDS = rf"{_WEEKDAY}({_DAY}[ -]{_MONTH},?[ -]|{_MONTH} {_DAY},? )"
+_IN_WORDS = rf"{_WEEKDAY}({_DAY}[ -]{MONTH},?[ -]|{MONTH} {_DAY},? )"
 _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})\b,?"
 DATE_LIKE = (
     rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|{_IN_WORDS}\d+)"

@@ -293,7 +293,7 @@ def column_encoder(
     match kind:
         case "number":
             advice = " If these are codes, set the feature's `kind` to category."
-            return Numbers(column.numbers(advice), state)
+            return Numbers(column.numbers(advice, inferred=not (feature.kind or state)), state)
         case "date":
             # Later tables may have too few dates to tell the order, so it is kept.
             order = state.get("day_first") if state else day_comes_first(column.text)

@@ -65,7 +65,7 @@ def add_features(
             raise GahneError(f"'{feature.name}' had an `encoder` in training. Restore it.")
         else:
             column = table[feature.name]
-            kind = record.get("kind") or feature.kind or infer_kind(feature, column)
+            kind = record.get("kind") or feature.kind or infer_kind(feature, column, not sparse)
             encoder = column_encoder(kind, feature, column, sparse, state)
         encoders.append(encoder)
         results.append({"name": feature.name, "kind": kind, "state": encoder.state})

@@ -1,7 +1,6 @@
 """Numbers as people write them. One decimal mark must fit a whole column, and only one."""
 
-from collections.abc import Sequence
-from itertools import permutations
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,18 +19,23 @@ class Habits(NamedTuple):
 
     separator: str | None = None
     decimal: str | None = None
+    shown_by: str = ""  # the column whose cells show `decimal`
+    on_use: Callable[[], None] = lambda: None  # called when `decimal` settles a column
 
     @classmethod
-    def of(cls, columns: Sequence[pa.Array], separator: str | None) -> "Habits":
-        if separator is None:
-            return cls()
-        samples = (cells[:1000].cast(pa.large_string()) for cells in columns[:100])
-        cells = pa.concat_arrays([pa.array([], pa.large_string()), *samples])
-        fits = {mark: matching(cells, _spelling(mark)) for mark in ".,"}
-        shown = [mark for mark, other in permutations(fits) if (fits[mark] & ~fits[other]).any()]
+    def of(cls, columns: Mapping[str, pa.Array], separator: str | None) -> "Habits":
+        """Of the `columns`, only those count that hold nothing but numbers."""
+        shown: dict[str, str] = {}
+        for name, cells in list(columns.items())[:100] if separator else ():
+            sample = pc.utf8_trim_whitespace(cells[:1000])
+            sample = sample.filter(~matching(sample, NO_VALUE))
+            marks = [mark for mark in ".," if matching(sample, _spelling(mark)).all()]
+            if len(marks) == 1 and not matching(sample, r"^0\d+$").any():  # codes like 007
+                shown.setdefault(marks[0], name)
         # Cells like 1,2 are surely numbers only between semicolons, which are chosen for them.
-        sure = shown == ["."] or (shown == [","] and separator == ";")
-        return cls(separator, shown[0] if sure else None)
+        if list(shown) == ["."] or (list(shown) == [","] and separator == ";"):
+            return cls(separator, *shown.popitem())
+        return cls(separator)
 
 
 def _grouping(mark: str) -> str:
@@ -71,6 +75,12 @@ def _refuse_either_way(cells: pa.Array, require: Require) -> None:
         )
 
 
+def _may_list(texts: pa.Array, separator: str | None, inferred: bool) -> bool:
+    """Whether cells like 3,7 could be lists, which have no dot, no unit and no item like 05."""
+    doubtful = separator in (",", None) or (inferred and separator != ";")
+    return doubtful and not matching(texts, rf"\d\.\d|{_UNIT}|,0\d").any()
+
+
 def _usual_signs(texts: pa.Array) -> pa.Array:
     if not pc.invert(pc.string_is_ascii(texts)).true_count:
         return texts
@@ -78,7 +88,12 @@ def _usual_signs(texts: pa.Array) -> pa.Array:
 
 
 def parse_numbers(
-    texts: pa.Array, decimal: str | None, habits: Habits, require: Require, advice: str
+    texts: pa.Array,
+    decimal: str | None,
+    habits: Habits,
+    require: Require,
+    advice: str,
+    inferred: bool,
 ) -> pa.Array:
     """Text that Arrow casts to floats, and null where a cell has no value."""
     cells, filled = _usual_signs(texts), ~matching(texts, NO_VALUE)
@@ -97,10 +112,12 @@ def parse_numbers(
     if len(fits) > 1 and all(each.all() for each in fits.values()):
         if habits.decimal is None:
             _refuse_either_way(cells, require)
-        mark = habits.decimal or mark
-    elif mark == "," and decimal is None and habits.separator in (",", None):
+        elif matching(cells, "[.,]").any():
+            mark = habits.decimal
+            habits.on_use()
+    elif mark == "," and decimal is None and _may_list(texts, habits.separator, inferred):
         require(
-            ~matching(cells, "^[^.]*,[^.]*$") | matching(cells, r"\.").any(),
+            ~matching(cells, ","),
             'may be a list or a number. Set the table\'s `decimal: ","` if it is a number, or else '
             "the feature's `list_separator`.",
         )

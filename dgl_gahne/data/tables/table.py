@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from dgl_gahne.config.addresses import is_server
-from dgl_gahne.config.tables import TableFile
+from dgl_gahne.config.tables import NodeTable, TableFile
 from dgl_gahne.data.tables.column import TEXT, Column, Origin
 from dgl_gahne.data.tables.column_names import MissingColumnError, matches
 from dgl_gahne.data.tables.databases import connect, engine_of
 from dgl_gahne.data.tables.formats import read_file
-from dgl_gahne.data.tables.formats.cells import Cells, Request
+from dgl_gahne.data.tables.formats.cells import MIXED, Cells, Request
 from dgl_gahne.data.tables.numbers import Habits
 from dgl_gahne.data.tables.patterns import NUMBER, matching
 from dgl_gahne.data.tables.sources import Sources
@@ -99,21 +100,22 @@ def _columns(cells: Cells, request: Request, place: Path | str) -> Table:
     origin = Origin([f"{request.name}, {unit}"], np.zeros(1, int), numbers)
     source = place.resolve() if isinstance(place, Path) else place
     within = (options.table or options.query or "").casefold()
-    arrays = list(map(_plain, cells.columns))
-    habits = Habits.of(arrays, cells.separator)
-    table = {
-        name: Column(
-            name,
-            array,
-            origin,
-            options.decimal,
-            frozenset({(source, within, position)} if count else ()),
-            habits,
-            cells.names[position] in cells.categorical,
+    table = {}
+    for name, position, array in zip(
+        names, cells.positions, map(_plain, cells.columns), strict=True
+    ):
+        if not name:
+            continue
+        typed = None
+        if array.type == MIXED:
+            array, typed = array.field(0), array.field(1).to_numpy(zero_copy_only=False)
+        slots = frozenset({(source, within, position)} if count else ())
+        marked = cells.names[position] in cells.categorical
+        table[name] = Column(
+            name, array, origin, options.decimal, slots, categorical=marked, typed=typed
         )
-        for name, position, array in zip(names, cells.positions, arrays, strict=True)
-        if name
-    }
+    if cells.separator:
+        table = _with_habits(table, cells.separator, request)
     in_file_order = [
         table[name] for _, name in sorted(zip(cells.positions, names, strict=True)) if name
     ]
@@ -123,6 +125,35 @@ def _columns(cells: Cells, request: Request, place: Path | str) -> Table:
         if options.header is not False:
             _refuse_repeated_header(in_file_order)
     return table
+
+
+def _with_habits(table: Table, separator: str, request: Request) -> Table:
+    """Ids, labels, lists and categories say nothing about the decimal mark, whatever they hold."""
+    options, numeric = request.options, list(table) if request.columns is None else []
+    if isinstance(options, NodeTable):
+        numeric = [
+            each.name
+            for each in options.features
+            if each.name in table.keys() - {options.id}
+            and each.kind in (None, "number")
+            and not (each.list_separator or each.date_format or each.encoder)
+        ]
+    habits = Habits.of({name: table[name].cells for name in numeric}, separator)
+
+    def note(name: str) -> None:
+        request.notes.append(
+            f"{options.title}: {name} is read with the decimal mark '{habits.decimal}', which "
+            f"{habits.shown_by} has. Set `decimal` if that is wrong"
+        )
+
+    return {
+        name: replace(column, habits=habits._replace(on_use=partial(note, name)))
+        for name, column in table.items()
+    }
+
+
+def _typed(column: Column) -> np.ndarray:
+    return np.full(len(column), column.holds_numbers) if column.typed is None else column.typed
 
 
 def _plain(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -151,7 +182,9 @@ def _stack(parts: list[Table]) -> Table:
         alike = all(column.cells.type == first.cells.type for column in columns)
         cells = pa.concat_arrays([column.cells if alike else column.text for column in columns])
         slots = frozenset().union(*(column.slots for column in columns))
-        table[name] = replace(first, cells=cells, origin=origin, slots=slots)
+        plain = alike and all(column.typed is None for column in columns)
+        typed = None if plain else np.concatenate(list(map(_typed, columns)))
+        table[name] = replace(first, cells=cells, origin=origin, slots=slots, typed=typed)
     return table
 
 

@@ -112,6 +112,8 @@ def test_a_server_allows_no_side_effect_and_a_wrong_password_is_not_shown(
     [
         "postgresql://me:{}@localhost/shop",
         "postgresql://me:a/{}@localhost/shop",
+        "postgresql://me@corp.com:{}@localhost/shop",
+        "postgresql://me@corp.com:a?{}@localhost/shop",
         "postgres://localhost/shop?pass%77ord={}",
         "mysql://me:{}@localhost/shop",
         "dbname=shop password={}",

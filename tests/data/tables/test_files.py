@@ -208,3 +208,29 @@ def test_stray_quotes_swallow_no_rows(project, separator, position, closing):
 )
 def test_prose_of_several_lines_is_one_cell(project, note):
     assert project.read_edges(f'author,paper,note\nZoé,p1,"{note}"\nbob,p2,\n') == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [("author,paper,title,x,y", "a{0},p{0},{1},,"), ("author,paper,title", "a{0}, p{0}, {1}")],
+)
+@pytest.mark.parametrize("closing", ['vinyl 12"', '"ok"'])
+@pytest.mark.parametrize("last", [3, 7])
+def test_stray_quotes_among_empty_or_padded_cells(project, header, row, closing, last):
+    rows = [row.format(n, {2: '"Heroes', last: closing}.get(n, "t")) for n in range(10)]
+    with pytest.raises(GahneError, match=f"lines 4 to {last + 2}: .*Heroes"):
+        project.read_edges("\n".join([header, *rows]))
+
+
+@pytest.mark.parametrize("cell", ["We use 1,000 graphs.\nIt works.", '{"a":[1,2,3],\n"b":2}'])
+def test_commas_that_do_not_fall_as_in_rows_are_part_of_the_cell(project, cell):
+    quoted = cell.replace('"', '""')
+    assert project.read_edges(f'author,paper\na,"{quoted}"\nb,q\n') == [("a", cell), ("b", "q")]
+
+
+def test_the_first_row_without_a_header_may_open_a_quote(project):
+    with pytest.raises(GahneError, match="line 2: a quoted cell does not end"):
+        project.read_edges('\na0,"p0\n' + "a,p\n" * 8, header=False, **BY_POSITION)
+    for lines in (5, 70):
+        text = ',,\nZoé,p1,"' + "line\n" * lines + '"\nbob,p2,x\n'
+        assert project.read_edges(text, header=False, **BY_POSITION) == PAIRS

@@ -210,3 +210,33 @@ def test_a_line_of_a_gigabyte_is_refused_at_once(project, name):
     with pytest.raises(GahneError, match="line 1: the limit is 33,554,432 characters"):
         project.read({"file": name})
     assert time.process_time() - started < 2
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_typed_numbers_are_read_as_they_are(project, monkeypatch, decimal):
+    monkeypatch.setattr(text, "_BLOCK", 60)
+    names, weights = ["author", "paper", "w"], [1.125, 2, 3.375, "4", 5.125]
+    rows = [["a", "p", each] for each in weights]
+    project.write("w.xlsx", workbook(t=[names, *rows]))
+    project.write("w.jsonl", "\n".join(json.dumps(dict(zip(names, r, strict=True))) for r in rows))
+    for number, row in enumerate(rows):
+        project.write(f"w/{number}.parquet", {n: [c] for n, c in zip(names, row, strict=True)})
+    for file in ["w.xlsx", "w.jsonl", "w"]:
+        graph = project.read({"file": file, "weight": "w", "decimal": decimal})
+        assert graph.relations[0].weight.tolist() == list(map(float, weights))
+
+
+@pytest.mark.parametrize("block", [8, 1000])
+def test_json_lines_with_lists_objects_and_half_characters(project, monkeypatch, block):
+    monkeypatch.setattr(text, "_BLOCK", block)
+
+    def authors(*cells):
+        lines = "\n".join(json.dumps({"author": cell, "paper": "p"}) for cell in cells)
+        return [author for author, _ in project.read_edges(lines, "w.jsonl")]
+
+    assert authors(["a", "b"], "cd", None, [1, "b"], 7) == ["a", "b", "cd", "1", "b", "7"]
+    with pytest.raises(GahneError, match=r"column 'author': cannot read .* as single values"):
+        authors("a", {"name": "b"})
+    for cell in ["a\ud83d", ["a\ud83d"]]:
+        with pytest.raises(GahneError, match=r"line 2, column 'author': '.ud83d' is half"):
+            authors("a", cell)

@@ -3,11 +3,13 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dgl_gahne.config.upgrades import ADDED
 from dgl_gahne.data.tables.column import TEXT, Column, Origin
 from dgl_gahne.data.tables.numbers import Habits
 from dgl_gahne.errors import GahneError
@@ -88,13 +90,61 @@ def test_dates_with_two_meanings_or_none_are_refused(cells):
         column(cells).days(None)
 
 
+def feature(project, text, *others, file="p.csv", **entry):
+    """The graph, and the median of the feature x."""
+    project.write(file, text)
+    features = [{"column": "x", **entry}, *others]
+    graph = project.read(nodes={"paper": {"file": file, "id": "id", "features": features}})
+    return graph, graph.encoders["paper"][0]["state"]["median"]
+
+
 @pytest.mark.parametrize(
-    ("text", "weight"),
-    [('author,paper,w\n2.5,p,"1,500"', 1500), ("author;paper;w\n2,5;p;1,500", 1.5)],
+    ("text", "value", "mark"),
+    [('id,x,y\np,"1,500",2.5', 1500, "."), ("id;x;y\np;1,500;2,5", 1.5, ",")],
 )
-def test_another_column_of_the_file_tells_the_decimal_mark(project, text, weight):
-    project.write("writes.csv", text)
-    assert project.read({"weight": "w"}).relations[0].weight.tolist() == [weight]
+def test_another_column_tells_the_decimal_mark_with_a_note(project, text, value, mark):
+    graph, found = feature(project, text, "y")
+    assert found == value
+    assert [note for note in graph.notes if "decimal" in note] == [
+        f"p.csv: x is read with the decimal mark '{mark}', which y has. Set `decimal` if that is "
+        "wrong"
+    ]
+
+
+def test_ids_lists_and_categories_tell_no_decimal_mark(project):
+    for other in [{"list_separator": ","}, {"kind": "category"}]:
+        assert feature(project, "id;x;y\n1,2;1.250;1,2", {"column": "y", **other})[1] == 1.25
+    project.write("writes.csv", "author;paper;w\na;1,2;1.250\nb;3;2.500\n")
+    dst = {"type": "paper", "column": "paper", "list_separator": ","}
+    assert project.read({"weight": "w", "dst": dst}).relations[0].weight.tolist() == [
+        1.25,
+        1.25,
+        2.5,
+    ]
+
+
+def test_commas_between_tabs_are_decimal_marks_only_if_something_says_so(project):
+    text = "id\tx\np\t3,7\nq\t12\nr\t4,15\n"
+    with pytest.raises(GahneError, match=r"line 2.*a list or a number"):
+        feature(project, text)
+    assert feature(project, text, kind="number")[1] == 4.15
+    assert feature(project, text.replace("4,15", "4,05"))[1] == 4.05
+
+
+@pytest.mark.parametrize(
+    ("cells", "narrow", "usual"),
+    [
+        (pd.Categorical([1, 2, 3, 1]), "number", "category"),
+        (["Mon, 1 Mar 2021", "Tue, 2 Mar 2021"] * 2, "category", "date"),
+        (["1\u2019200", "3\u2019400"] * 2, "category", "number"),
+    ],
+)
+def test_stored_runs_infer_the_kinds_that_they_were_trained_with(project, cells, narrow, usual):
+    pd.DataFrame({"id": list("pqrs"), "x": cells}).to_parquet(project.root / "p.parquet")
+    nodes = {"paper": {"file": "p.parquet", "id": "id", "features": ["x"]}}
+    for sparse, kind in [(ADDED["data.sparse_features"], narrow), (True, usual)]:
+        graph = project.read(nodes=nodes, sparse_features=sparse)
+        assert graph.encoders["paper"][0]["kind"] == kind
 
 
 def test_the_order_of_training_holds_for_a_table_that_does_not_tell(project):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from dgl_gahne.data.tables.column_names import (
     matches,
 )
 from dgl_gahne.errors import GahneError, suggest
+
+# Cells of several types: each as text, and whether the file stores it as a number.
+MIXED = pa.struct([("cell as text", TEXT), ("is a number", pa.bool_())])
 
 
 @dataclass(frozen=True)
@@ -91,8 +95,35 @@ def as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def mixed(values: Sequence[Any]) -> pa.Array:
+    """As `MIXED`, so that no decimal mark is guessed for a number. Without any, as text."""
+    texts = pa.array([None if value is None else as_text(value) for value in values], TEXT)
+    typed = pa.array([type(value) in (int, float, Decimal) for value in values], pa.bool_())
+    if not typed.true_count:
+        return texts
+    return pa.StructArray.from_arrays([texts, typed], fields=list(MIXED))
+
+
+def _marked(cells: pa.Array) -> pa.Array:
+    cells = cells if cells.type == MIXED else mixed(cells.to_pylist())
+    if cells.type == MIXED:
+        return cells
+    return pa.StructArray.from_arrays([cells, pa.repeat(False, len(cells))], fields=list(MIXED))
+
+
+def _unmarked(cells: pa.Array) -> pa.Array:
+    return cells.field(0) if cells.type == MIXED else cells
+
+
+def _as_lists(values: Sequence[Any]) -> pa.Array:
+    """A single value among lists is a list of one."""
+    lists = [each if isinstance(each, list) else [each] * (each is not None) for each in values]
+    entries = _unmarked(from_python([entry for each in lists for entry in each]))
+    return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, lists)]), entries)
+
+
 def from_python(values: Sequence[Any]) -> pa.Array:
-    """Numbers mixed with text, integers beyond 64 bits and UUIDs become text."""
+    """Numbers mixed with text, integers beyond 64 bits and UUIDs become `mixed`."""
     try:
         cells = pa.array(values)
         if cells.type == pa.string():  # now, while it is small
@@ -101,13 +132,21 @@ def from_python(values: Sequence[Any]) -> pa.Array:
             return cells
     except (OverflowError, TypeError, pa.ArrowException):
         pass
-    return pa.array([None if value is None else as_text(value) for value in values], TEXT)
+    if any(isinstance(value, list) for value in values):
+        return _as_lists(values)
+    if any(isinstance(value, dict) for value in values):  # refused if the column is used
+        return pa.nulls(len(values), pa.struct([("objects", TEXT)]))
+    return mixed(values)
 
 
 def joined(batches: list[pa.Array]) -> pa.Array | pa.ChunkedArray:
     """One column from batches of Python values, whose types may differ."""
     kinds = {batch.type for batch in batches} - {pa.null()}
+    if MIXED in kinds and not any(map(pa.types.is_nested, kinds - {MIXED})):
+        return pa.chunked_array(list(map(_marked, batches)), MIXED)
     if len(kinds) > 1:
-        return from_python([value for batch in batches for value in batch.to_pylist()])
+        if objects := [kind for kind in kinds - {MIXED} if pa.types.is_struct(kind)]:
+            return pa.nulls(sum(map(len, batches)), objects[0])
+        return from_python([value for batch in batches for value in _unmarked(batch).to_pylist()])
     kind = kinds.pop() if kinds else TEXT
     return pa.chunked_array([batch.cast(kind) for batch in batches], kind)

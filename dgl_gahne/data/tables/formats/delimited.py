@@ -17,6 +17,7 @@ from dgl_gahne.data.tables.formats.header import HEAD_ROWS, likeliest_header, lo
 from dgl_gahne.data.tables.formats.text import MAX_LINE
 from dgl_gahne.errors import GahneError
 
+_PROSE_LINES = 4  # up to this many, a cell's commas may fall into the shape of rows by chance
 _QUOTES = "set the table's `quoting: false` if its quotes are ordinary characters"
 
 
@@ -35,19 +36,33 @@ def _parse(text: str, mark: str, quoted: bool, names: list[str]) -> tuple[pa.Tab
     return csv.read_csv(data, reading, parsing, as_text), odd
 
 
-def _split_head(head: list[str], request: Request) -> tuple[str, list[list[str]]]:
+def _first_row(lines: list[str], mark: str, quoted: bool) -> list[list[str]]:
+    """No cells for each blank line at the top, and then the cells of the first row."""
+    blank = {"", '""' * quoted}
+    filled = (n for n, line in enumerate(lines) if set(map(str.strip, line.split(mark))) - blank)
+    start = next(filled, 0)
+    above: list[list[str]] = [[] for _ in range(start)]
+    for end in (start + 1, start + HEAD_ROWS, len(lines)):
+        with suppress(pa.ArrowInvalid):  # from an open quote
+            return [*above, _parse("\n".join(lines[start:end]), mark, quoted, [])[0].column_names]
+    # The quote never ends. If this is the separator, reading the rows reports that.
+    return [*above, _parse(lines[start], mark, False, [])[0].column_names]
+
+
+def _split_head(lines: list[str], request: Request) -> tuple[str, list[list[str]]]:
     """The separator, and the cells of the first lines."""
-    options, wanted = request.options, request.columns
+    options, wanted, head = request.options, request.columns, lines[:HEAD_ROWS]
     marks = options.separator or ("\t,;| " if wanted else "\t,;|")
-    rows: dict[str, list[list[str]]] = {mark: [[] for _ in head] for mark in marks}
-    for n, line in enumerate(head):
-        text = "\n".join(head[n : n + 4]) if line.count('"') % 2 else line  # a wrapped name
-        for mark in marks:
-            with suppress(pa.ArrowInvalid):  # from an open quote
-                rows[mark][n] = _parse(text, mark, options.quoting is not False, [])[0].column_names
-        if wanted and any(all(matches(wanted, rows[m][n])) for m in marks if m != " "):
-            break
+    quoted = options.quoting is not False
     if options.header is not False:
+        rows: dict[str, list[list[str]]] = {mark: [[] for _ in head] for mark in marks}
+        for n, line in enumerate(head):
+            text = "\n".join(head[n : n + 4]) if line.count('"') % 2 else line  # a wrapped name
+            for mark in marks:
+                with suppress(pa.ArrowInvalid):  # from an open quote
+                    rows[mark][n] = _parse(text, mark, quoted, [])[0].column_names
+            if wanted and any(all(matches(wanted, rows[m][n])) for m in marks if m != " "):
+                break
         found = {mark: likeliest_header(rows[mark], wanted) for mark in marks}
         # A title's words may include a column's name, so spaces lose a tie. With one column, a
         # comma is safer than a tab, as a row with more cells is then an error.
@@ -55,8 +70,9 @@ def _split_head(head: list[str], request: Request) -> tuple[str, list[list[str]]
             marks, key=lambda m: (found[m][0], m != " ", len(rows[m][found[m][1]]), m == ",")
         )
         return mark, rows[mark]
+    rows = {mark: _first_row(lines, mark, quoted) for mark in marks}
     needed = max((int(each) + 1 for each in wanted or () if each.isdecimal()), default=1)
-    widths = {mark: len(next(filter(any, rows[mark]), [])) for mark in marks}
+    widths = {mark: len(rows[mark][-1]) for mark in marks}
     mark, *others = [m for m in marks if widths[m] >= max(needed, 2)] or [
         max(marks, key=widths.__getitem__)
     ]
@@ -68,12 +84,33 @@ def _split_head(head: list[str], request: Request) -> tuple[str, list[list[str]]
     return mark, rows[mark]
 
 
-def _refuse_swallowed(rows: pa.Table, lines: np.ndarray, between: str, name: str) -> None:
+def _looks_like_rows(cell: str, mark: str, before: int, after: int, padded: bool) -> bool:
+    """For a cell of several lines, with so many columns `before` and `after` its own."""
+    first, *inner, last = cell.split("\n")
+    # The first line would be the end of a row, and the last the start of one.
+    fits = [first.count(mark) == after, last.count(mark) == before]
+    fits += [each.count(mark) == before + after for each in inner if each.strip()]
+    # Prose has a space after its commas, which tells it from rows unless those are `padded` too.
+    spaced = 0 < cell.count(mark) == cell.count(f"{mark} ") and not padded
+    prose = (spaced or mark == " ") and len(fits) <= _PROSE_LINES
+    return not prose and sum(fits) >= 0.8 * len(fits)  # a swallowed row may also be ragged
+
+
+def _refuse_swallowed(
+    rows: pa.Table, lines: np.ndarray, mark: str, padded: bool, name: str
+) -> None:
     """Two stray quotes, as in `"Heroes` and `vinyl 12"`, make one cell of the rows between."""
-    for cells in rows.columns:
-        breaks, gaps = (pc.count_substring_regex(cells, p).to_numpy() for p in (r"\n+", between))
-        for row in np.flatnonzero((breaks > 0) & (gaps >= 0.8 * breaks * (rows.num_columns - 1))):
-            first, *more = cells[row].as_py().split("\n")
+    gaps = rows.num_columns - 1
+    for position, cells in enumerate(rows.columns):
+        # Few cells have enough separators for their lines, so only those are looked at.
+        breaks = pc.count_substring_regex(cells, r"\n[\s\pZ]*").to_numpy()
+        enough = pc.count_substring(cells, mark).to_numpy() >= gaps * ((4 * breaks + 3) // 5)
+        for row in np.flatnonzero((breaks > 0) & enough):
+            if not _looks_like_rows(
+                cell := cells[row].as_py(), mark, position, gaps - position, padded
+            ):
+                continue
+            first, *more = cell.split("\n")
             raise GahneError(
                 f"{name}, lines {lines[row]} to {lines[row] + len(more)}: the quote before "
                 f"{first[:40]!r} makes one cell of lines that look like rows. Delete it, or "
@@ -87,11 +124,13 @@ def read_delimited(blocks: Iterator[str], request: Request) -> Cells:
         text += more
     if not text.split("\n", skip)[-1].strip() and not any(map(str.strip, blocks)):
         return Cells.none(request)
-    head = text.split("\n", skip + HEAD_ROWS)[skip:-1]
+    head = text.split("\n", skip)[-1].split("\n")[:-1]
     mark, top = _split_head(head, request)
     start, names, positions = locate_columns(top, request)
-    # Prose has a space after its commas, which tells it from rows unless those have one too.
-    between = re.escape(mark) + ("" if f"{mark} " in head[start] else "([^ ]|$)")
+    # The first row of data tells whether a space follows the separators, or else the header does.
+    below = (each.partition('"')[0] for each in head[start + 1 : start + HEAD_ROWS] if each.strip())
+    lead = head[start].partition('"')[0] if request.options.header is False else next(below, "")
+    padded = f"{mark} " in (lead if mark in lead else head[start].partition('"')[0])
     line, header = skip + start + 1, 0 if request.options.header is False else skip + start + 1
     rest, parts, numbers = "", [], []
     for block in chain([text.split("\n", line - 1)[-1]], blocks):
@@ -114,7 +153,7 @@ def read_delimited(blocks: Iterator[str], request: Request) -> Cells:
         numbers.append(lines[regular[kept]])
         parts.append(rows.select(positions).filter(kept))
         if wrapped and quoting is None:
-            _refuse_swallowed(rows.filter(kept), numbers[-1], between, name)
+            _refuse_swallowed(rows.filter(kept), numbers[-1], mark, padded, name)
         rest, line = text.split("\n", lines[-1] - line)[-1] if lines[-1] < end else "", lines[-1]
         if len(rest) > MAX_LINE:
             break

@@ -24,7 +24,7 @@ def likeliest_header(rows: list[list[str]], columns: list[str] | None) -> tuple[
 def locate_columns(rows: list[list[str]], request: Request) -> tuple[int, list[str], list[int]]:
     """The table's first row among `rows`, its columns' names, and the wanted columns' positions."""
     options = request.options
-    first = next((n for n, row in enumerate(rows) if "".join(row).strip()), 0)
+    first = next((n for n, row in enumerate(rows) if "".join(row).strip()), len(rows) - 1)
     if options.header is False:
         width = len(rows[first])
         return first, list(map(str, range(width))), request.locate_by_position(width)

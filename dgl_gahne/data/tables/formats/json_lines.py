@@ -1,6 +1,7 @@
 """JSON Lines. Arrow's reader would turn ids that look like dates, or long ones, into others."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +26,18 @@ def _record(text: str, line: int, name: str) -> dict[str, Any]:
     return record
 
 
+def _cells(records: dict[int, dict[str, Any]], key: str, name: str) -> pa.Array:
+    try:
+        return from_python([record.get(key) for record in records.values()])
+    except UnicodeEncodeError as error:
+        texts = {n: json.dumps(each.get(key), ensure_ascii=False) for n, each in records.items()}
+        line = next(n for n, text in texts.items() if re.search("[\ud800-\udfff]", text))
+        raise GahneError(
+            f"{name}, line {line}, column {key!r}: {error.object[error.start]!a} is half of a "
+            "character, as when a text is cut within an emoji. Delete it, or add the other half."
+        ) from error
+
+
 def read_json_lines(blocks: Iterator[str], request: Request) -> Cells:
     wanted = None if request.columns is None else set(map(fold, request.columns))
     batches: dict[str, list[pa.Array]] = {}  # by key: a key may be absent from any line
@@ -40,7 +53,7 @@ def read_json_lines(blocks: Iterator[str], request: Request) -> Cells:
             batches.setdefault(key, [pa.nulls(count)])
         for key, column in batches.items():
             if wanted is None or fold(key) in wanted:
-                column.append(from_python([record.get(key) for record in records.values()]))
+                column.append(_cells(records, key, request.name))
         lines.append(np.fromiter(records, int))
         first, count = first + block.count("\n"), count + len(records)
     if not count:

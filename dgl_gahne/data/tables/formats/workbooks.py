@@ -5,11 +5,9 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, MergedCellsNotSupported
 
-from dgl_gahne.data.tables.column import TEXT
-from dgl_gahne.data.tables.formats.cells import Cells, Request, as_text, choose
+from dgl_gahne.data.tables.formats.cells import Cells, Request, as_text, choose, mixed
 from dgl_gahne.data.tables.formats.header import HEAD_ROWS, locate_columns
 from dgl_gahne.errors import GahneError
 
@@ -52,7 +50,7 @@ def sheet_names(stream: IO[bytes], name: str) -> list[str]:
 
 
 def read_workbook(stream: IO[bytes], request: Request) -> Cells:
-    """Each cell has a type of its own, so all become text."""
+    """Each cell has a type of its own, so the columns are `mixed`."""
     options = request.options
     with _opened(stream, request.name) as book:
         sheets = book.sheet_names if options.table else _filled_sheets(book)
@@ -63,5 +61,5 @@ def read_workbook(stream: IO[bytes], request: Request) -> Cells:
     head = [list(map(as_text, row)) for row in rows[: filled[0] + HEAD_ROWS]]
     start, names, positions = locate_columns(head, request)
     kept = [n for n in filled if n >= start + (options.header is not False)]
-    columns = [pa.array([as_text(rows[n][p]) for n in kept], TEXT) for p in positions]
+    columns = [mixed([rows[n][p] for n in kept]) for p in positions]
     return Cells(names, positions, columns, np.array(kept, int) + options.skip + 1)
