@@ -7,8 +7,10 @@ Their configs name the tables by a relative path.
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from safetensors.numpy import load_file as load_arrays
 from safetensors.torch import load_file
 
 import dgl_gahne
@@ -55,6 +57,31 @@ def test_its_training_continues(run, capsys):
     train_here(run.path / "config.yaml", run.path, f"train.epochs={len(before) + 1}")
     assert f"Resuming after {len(before)} epoch(s)" in capsys.readouterr().out
     assert metrics(run.path)["history"][: len(before)] == before
+
+
+def served_by_bilinear(release):
+    """From a copy of a release's folder, which it changes."""
+    run, found = dgl_gahne.load_run(release / "bilinear"), {}
+    for name, reverse in (("citing", False), ("cited", True)):
+        found[name] = run.embeddings.queries("paper", "cites", reverse=reverse)
+    edges, features = {"cites": ["p1", "p2"], "writes": ["a0"]}, {"x": 1, "y": 0, "z": -1}
+    found["new"] = run.embed_node("paper", edges, features, incoming={"cites": ["p3"]})
+    found["known"] = run.embed_node("author", {"writes": ["p1"]}, id="a0")
+    changed = shutil.copytree(release / "data", release / "changed")
+    with (changed / "cites.csv").open("a") as file:
+        file.write("p0,p7\np8,p0\n")
+    found["changed"] = run.embed(release / "out", f"data.root={changed}").array("paper")
+    train_here(run.path / "config.yaml", run.path, "train.epochs=3")
+    found["loss"] = np.array([metrics(run.path)["history"][2]["train_loss"]])
+    return found
+
+
+def test_a_stored_bilinear_run_serves_and_resumes_as_it_did(tmp_path):
+    release = shutil.copytree(STORED / "format-2", tmp_path / "release")
+    found, expected = served_by_bilinear(release), load_arrays(release / "bilinear.safetensors")
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=1e-4, err_msg=name)
 
 
 def test_the_state_dict_of_a_released_module_gives_its_vectors():

@@ -143,7 +143,8 @@ class LinkConfig(Section):
     )
     hops: int = chosen(
         2,
-        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 in a knowledge graph.",
+        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 where linked nodes need "
+        "not be alike, as in a directed relation or a knowledge graph.",
         ge=0,
         le=8,
     )

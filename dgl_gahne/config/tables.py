@@ -381,15 +381,15 @@ class TablesData(DataSection):
         require_database(self.database, [*self.entries, self.labels])
         return self
 
-    def relations_among_features(self) -> dict[str, str]:
-        """Relations that a node's features spell out, each with the column that does."""
-        found = {}
+    def relations_among_features(self) -> list[tuple[EdgeTable, str]]:
+        """Edge tables that a node's features spell out, each with the column that does."""
+        found = []
         for edge in self.edges:
             for end, other in ((edge.src, edge.dst), (edge.dst, edge.src)):
                 table = self.nodes.get(end.type)
                 features = table.features if table and table.location == edge.location else []
                 if other.column.casefold() in [feature.name.casefold() for feature in features]:
-                    found[edge.relation_title] = other.column
+                    found.append((edge, other.column))
         return found
 
     @field_validator("labels")

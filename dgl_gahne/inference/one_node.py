@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,23 @@ from dgl_gahne.storage.vector_files import positions_among
 
 # By a relation's name, or by its name and the other end's type: the ids at that end.
 Edges = Mapping[str | tuple[str, str], Iterable[str | int]]
+
+
+def _listed(edges: Edges) -> Edges:
+    """With each relation's ids in a list."""
+    rule = "Give edges as a dict from a relation's name to a list of ids."
+    if not isinstance(edges, Mapping):
+        raise GahneError(rule)
+    listed = {}
+    for key, ids in edges.items():
+        if not isinstance(key, str) and not (isinstance(key, tuple) and key):
+            raise GahneError(f"{rule} {key!r} is no name.")
+        with suppress(TypeError):  # one number, also as an array of no dimension, or None
+            if not isinstance(ids, str | bytes):
+                listed[key] = list(ids)
+        if key not in listed:
+            raise GahneError(f"{rule} {key!r} has {ids!r}.")
+    return listed
 
 
 class NodeEmbedder:
@@ -108,11 +126,7 @@ class NodeEmbedder:
         """[width] float32"""
         node_type, neighbours = self._schema.type_number(name), dict[int, list[str | int]]()
         for given, is_incoming in ((edges, False), (incoming, True)):
-            if not isinstance(given, Mapping) or any(
-                isinstance(v, str | int) for v in given.values()
-            ):
-                raise GahneError("Give edges as a dict from a relation's name to a list of ids.")
-            for key, ids in given.items():
+            for key, ids in _listed(given).items():
                 neighbours.setdefault(self._etype(node_type, key, is_incoming), []).extend(ids)
         parts = []
         for etype, ids in neighbours.items():

@@ -24,7 +24,7 @@ from dgl_gahne.jobs.changes import (
     structure_owners,
     with_trained_split,
 )
-from dgl_gahne.jobs.seen_links import with_seen_pairs
+from dgl_gahne.jobs.seen_links import trains_links, with_seen_pairs
 from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, read_model
 from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.ops.indices import positions_in
@@ -35,6 +35,7 @@ from dgl_gahne.sampling.first_hop import ExactFirstHop, Features, exact_first_ho
 from dgl_gahne.sampling.sampler import Sampler
 from dgl_gahne.sampling.skip import SkipTables
 from dgl_gahne.storage.run_folder import RunFolder
+from dgl_gahne.storage.start_file import Start
 from dgl_gahne.tasks.base import Task
 from dgl_gahne.training.defaults import caches_first_hop, has_network, has_task, input_plan
 
@@ -218,8 +219,9 @@ def trained_model(
         # One pass over the features needs no cache, and gives the same result.
         config = config.with_values(sampling={"first_hop": "sampled"})
     else:  # the run's own export is repeated exactly
-        if has_network(config) and not config.link.restore:
-            graph = with_seen_pairs(config, graph)
+        leaves_out = has_network(config) and trains_links(config) and not config.link.restore
+        if leaves_out and config.train.start_from:
+            graph = with_seen_pairs(config, graph, Start.read(run.start).seen_pairs)
         graph = exported_graph(config, graph)
     model: Model
     if has_network(config):

@@ -38,12 +38,20 @@ def _seen_in_given_split(graph: PreparedGraph, seen: np.ndarray) -> int:
     return sum(int(among(each, seen).sum()) for each in keys)
 
 
-def with_seen_pairs(config: Config, graph: PreparedGraph) -> PreparedGraph:
-    earlier = config.train.start_from
-    scores_links = graph.held_out or any(drawn_shares(graph, config.link))
-    if earlier is None or not scores_links or not (RunFolder(earlier).embeddings / LINKS).exists():
-        return graph
-    export, keys, numbers = Embeddings(earlier), [np.empty(0, np.int64)], {}
+def trains_links(config: Config) -> bool:
+    return config.task in ("link", "joint")
+
+
+def seen_pairs(earlier: RunFolder, config: Config, graph: PreparedGraph) -> np.ndarray | None:
+    """Those of a run that trained on links, as sorted keys. None if `config` scores no link."""
+    if not trains_links(config) or not (graph.held_out or any(drawn_shares(graph, config.link))):
+        return None
+    if not (earlier.embeddings / LINKS).exists():
+        raise GahneError(
+            f"train.start_from: {earlier.embeddings / LINKS} is missing, so the links that the run "
+            f"has seen are unknown. `gahne train --config {earlier.config}` exports it again."
+        )
+    export, keys, numbers = Embeddings(earlier.path), [np.empty(0, np.int64)], {}
     with export.link_file() as file:
         for relation in map(file.relation, range(len(file.names))):
             ends = relation.names[::2]
@@ -52,7 +60,13 @@ def with_seen_pairs(config: Config, graph: PreparedGraph) -> PreparedGraph:
                 edges = relation.edges[:, : relation.in_graph]
                 src, dst = (numbers[name][rows] for name, rows in zip(ends, edges, strict=True))
                 keys.append(pair_keys(src, dst)[(src >= 0) & (dst >= 0)])
-    seen, notes = distinct(np.concatenate(keys)), list(graph.notes)
+    return distinct(np.concatenate(keys))
+
+
+def with_seen_pairs(config: Config, graph: PreparedGraph, seen: np.ndarray | None) -> PreparedGraph:
+    if seen is None:
+        return graph
+    earlier, notes = config.train.start_from, list(graph.notes)
     if count := _seen_in_given_split(graph, seen):
         notes.append(
             f"{count:,} edges of the given split join nodes that were linked in {earlier}, so "

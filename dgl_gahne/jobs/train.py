@@ -23,7 +23,7 @@ from dgl_gahne.jobs.link_results import add_link_results, link_warnings, with_al
 from dgl_gahne.jobs.output import Job, as_begun, find_run
 from dgl_gahne.jobs.sizing import estimate
 from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_scores, describe_training
-from dgl_gahne.jobs.warm_start import WarmStart
+from dgl_gahne.jobs.warm_start import ResumedStart, WarmStart, warm_start
 from dgl_gahne.models.base import Model
 from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.models.shallow.method import ShallowMethod
@@ -74,7 +74,7 @@ def _announce(job: Job, graph: PreparedGraph) -> None:
         memory.require(state_bytes, "the weights and their optimizer state need")
 
 
-def _start(job: Job, graph: PreparedGraph, earlier: WarmStart | None) -> Model:
+def _start(job: Job, graph: PreparedGraph, earlier: WarmStart | ResumedStart | None) -> Model:
     """Under the folder's lock. Refuses now what would fail after training."""
     config, run, world = job.config, job.run, job.world
     if job.writes:
@@ -85,6 +85,8 @@ def _start(job: Job, graph: PreparedGraph, earlier: WarmStart | None) -> Model:
     model = (earlier.model if earlier else new_model)(config, graph, world)
     if job.writes:  # only now, so that settings which the model refuses can be mended
         run.write_settings(config, job.identity)
+        if isinstance(earlier, WarmStart):
+            earlier.start.write(run.start)
     world.wait()
     return model
 
@@ -192,7 +194,7 @@ def train(
         RunFolder(given.output).check_not_foreign()
     if given.train.tensorboard and find_spec("tensorboard") is None:
         raise GahneError("train.tensorboard needs another package: pip install tensorboard")
-    if earlier := WarmStart(given) if given.train.start_from else None:
+    if earlier := warm_start(given):
         given, load_graph = earlier.config, earlier.graph_loader(load_graph)
     with join_for(given) as world:
         given, graph = as_begun(given, name, load_graph, world)

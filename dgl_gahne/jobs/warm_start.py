@@ -11,7 +11,8 @@ import torch
 
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.config.schema import Config
-from dgl_gahne.config.upgrades import flatten
+from dgl_gahne.config.upgrades import Flat, flatten
+from dgl_gahne.data.link_split import predicted_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import TEST, VALID
 from dgl_gahne.graph.prepared import PreparedGraph
@@ -19,17 +20,24 @@ from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.inputs.structure import for_changed_graph
 from dgl_gahne.jobs.assembly import GraphLoader, new_model
 from dgl_gahne.jobs.changes import compare_nodes, match_rows, require_fit, structure_owners
-from dgl_gahne.jobs.seen_links import with_seen_pairs
+from dgl_gahne.jobs.seen_links import seen_pairs, trains_links, with_seen_pairs
 from dgl_gahne.models.base import STRUCTURE, TABLE, Model, read_model
 from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.storage.run_folder import RunFolder
+from dgl_gahne.storage.start_file import Start
+from dgl_gahne.training.checkpoint import has_whole_checkpoint
 from dgl_gahne.training.defaults import fill_in, has_task
 
-# These decide what the weights mean. The model's other settings may be given anew.
-_LINK_SETTINGS = ("link.asymmetric", "link.hops", "link.community")
-_FREE = ("model.dropout",)
+# These decide what the weights mean.
+_INHERITED = ("model.", "data.sparse_features", "link.asymmetric", "link.hops", "link.community")
+_FREE = ("model.dropout", "task", "link.relations")  # inherited too, but they may be given anew
+
+
+def _inherited(earlier: Config) -> Flat:
+    keys = (*_INHERITED, "task", *["link.relations"] * trains_links(earlier))
+    return {key: v for key, v in flatten(earlier.model_dump()).items() if key.startswith(keys)}
 
 
 def _classes_in(description: Any) -> Any:
@@ -48,20 +56,18 @@ class WarmStart:
             self._run = run = RunFolder.open(given.train.start_from)
         except GahneError as error:
             raise GahneError(f"train.start_from: {error}") from error
-        if run.path == given.output:
-            raise GahneError("train.start_from names this run's own folder. Set another `output`.")
         if not run.metrics.exists():
             raise GahneError(f"train.start_from: the run in {run.path} has not finished.")
-        earlier = load_config(run.config)
+        self._earlier = earlier = load_config(run.config)
         if not has_task(earlier):
             raise GahneError(
                 f"train.start_from: {earlier.model.name} cannot train on. `gahne embed` gives it "
                 "vectors for changed data."
             )
         self._spec, self._tensors = read_model(run.model, earlier.model)
-        stored = flatten(earlier.model_dump())
-        inherited = {k: v for k, v in stored.items() if k.startswith(("model.", *_LINK_SETTINGS))}
-        self.config = fill_in(given, inherited | {"task": earlier.task})
+        self.start = Start(self._spec.fingerprint, self._spec.encoders)  # completed by `model`
+        inherited = _inherited(earlier)
+        self.config = fill_in(given, inherited)
         now = flatten(self.config.model_dump())
         for key in (k for k, value in inherited.items() if now[k] != value and k not in _FREE):
             raise GahneError(
@@ -75,9 +81,23 @@ class WarmStart:
         def load(data: Any) -> PreparedGraph:
             graph = load_graph(data, self._spec.fingerprint, self._spec.encoders)
             require_fit(self._spec, graph)
-            return with_seen_pairs(self.config, graph)
+            if not (trains_links(self._earlier) and trains_links(self.config)):
+                return graph
+            self._refuse_more_relations(graph)
+            return with_seen_pairs(self.config, graph, seen_pairs(self._run, self.config, graph))
 
         return load
+
+    def _refuse_more_relations(self, graph: PreparedGraph) -> None:
+        """A run lists the edges of its predicted relations only, though it has seen all."""
+        schema, before = graph.schema, self._earlier.link
+        known = predicted_relations(schema, before)
+        for channel in (c for c in predicted_relations(schema, self.config.link) if c not in known):
+            raise GahneError(
+                f"train.start_from: that run has link.relations={before.relations}, and this one "
+                f"also asks for '{schema.channels[channel].relation}', whose edges that run has "
+                "seen. Leave the setting out, or train anew."
+            )
 
     def _note_seen_labels(self, model: Model) -> None:
         labels, graph = model.graph.labels, model.graph
@@ -102,6 +122,7 @@ class WarmStart:
         if STRUCTURE in stored:
             rows = match_rows(run, graph, structure_owners(graph))
             structure = for_changed_graph(graph, stored[STRUCTURE], rows)
+        self.start = self.start._replace(seen_pairs=graph.seen_pairs, structure=structure)
         model = new_model(config, graph, world, structure)
         assert isinstance(model, NetworkModel | Bilinear)
         before, now = _classes_in(self._spec.task), _classes_in(model.spec.task)
@@ -123,3 +144,32 @@ class WarmStart:
         if others := sorted(weights.keys() - set(fitting)):
             say(f"  note     That run has no weights of their shape for: {', '.join(others)}")
         return model
+
+
+class ResumedStart:
+    """Stands in for `WarmStart` once a run has a checkpoint, and reads only the run's folder."""
+
+    def __init__(self, given: Config, run: RunFolder) -> None:
+        self._start = Start.read(run.start)
+        self.config = fill_in(given, _inherited(load_config(run.config)))
+
+    def graph_loader(self, load_graph: GraphLoader) -> Callable[[Any], PreparedGraph]:
+        start = self._start
+        return lambda data: with_seen_pairs(
+            self.config, load_graph(data, start.fingerprint, start.encoders), start.seen_pairs
+        )
+
+    def model(self, config: Config, graph: PreparedGraph, world: World) -> Model:
+        """The checkpoint will give it its weights."""
+        return new_model(config, graph, world, self._start.structure)
+
+
+def warm_start(given: Config) -> WarmStart | ResumedStart | None:
+    if given.train.start_from is None:
+        return None
+    if given.train.start_from == given.output:
+        raise GahneError("train.start_from names this run's own folder. Set another `output`.")
+    own = RunFolder(given.output) if given.output else None
+    if own and own.start.exists() and has_whole_checkpoint(own.checkpoints):
+        return ResumedStart(given, own)
+    return WarmStart(given)

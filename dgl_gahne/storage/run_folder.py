@@ -69,6 +69,7 @@ class RunFolder:
         self.metrics = path / "metrics.json"  # written last, so it marks a finished run
         self.model = path / "model.safetensors"
         self.learned_ids = path / "learned_ids.parquet"
+        self.start = path / "start.safetensors"  # with train.start_from
         self.checkpoints = path / "checkpoints"
         self.embeddings = path / "embeddings"
         self.predictions = path / "predictions.parquet"

@@ -66,21 +66,26 @@ class LinkPrediction(Task):
     def examples(self) -> int:
         return self.graph.links.pairs if self.graph.links else self.graph.num_edges
 
+    def _refuse_links_among_features(self) -> None:
+        """A column may name any relation between its table's two types."""
+        data, predicted = self.config.data, [self.graph.schema.channels[c] for c in self._relations]
+        for edge, column in data.relations_among_features() if data.source == "tables" else ():
+            if isinstance(edge.name, str):
+                found = [c for c in predicted if c.relation == edge.name]
+            else:
+                ends = edge.src.type, edge.dst.type
+                found = [c for c in predicted if (c.src_type, c.dst_type) == ends]
+            if found:
+                raise GahneError(
+                    f"The column '{column}' is both a feature and an end of the relation "
+                    f"'{edge.relation_title}', so it gives away the links to predict. Take it out "
+                    "of the features, or name other relations in link.relations."
+                )
+
     def resolve(self) -> Config:
         """Nothing may be computed ahead from the edges, since each step hides other ones."""
         config = self.config
-        relations = {self.graph.schema.channels[channel].relation for channel in self._relations}
-        spelled_out = (
-            config.data.relations_among_features() if config.data.source == "tables" else {}
-        )
-        if config.link.relations is None:  # also those that a column names
-            relations |= set(spelled_out)
-        for name in sorted(relations & set(spelled_out)):
-            raise GahneError(
-                f"The column '{spelled_out[name]}' is both a feature and an end of the relation "
-                f"'{name}', so it gives away the links to predict. Take it out of the features, or "
-                "name other relations in link.relations."
-            )
+        self._refuse_links_among_features()
         for key, refused, instead in (
             ("inputs", config.model.inputs in ("mean", "structure"), "learned"),
             ("label_share", config.model.label_share not in (0, "auto"), 0),

@@ -1,5 +1,6 @@
 """Saves and restores the whole training state. The two newest checkpoints are kept."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,14 @@ class TrainingState:
     best_epoch: int = 0  # counted from 1; 0 before any validation
     stale_epochs: int = 0
     history: list[dict[str, Any]] = field(default_factory=list)  # a record for each epoch
+
+
+def has_whole_checkpoint(folder: Path) -> bool:
+    for path in sorted(folder.glob(CHECKPOINT_NAMES), reverse=True):
+        with suppress(DamagedFileError, FileNotFoundError):  # a running job removes old ones
+            tensor_file.read(path, CHECKPOINT_FORMAT)
+            return True
+    return False
 
 
 class Checkpoints:

@@ -6,8 +6,9 @@ from typing import Any
 
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.upgrades import flatten
-from dgl_gahne.data.link_split import predicted_relations
+from dgl_gahne.data.link_split import hold_out_links, predicted_relations
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.likeness import shared_neighbours
 
 _SHARED_WITH_NETWORKS = {"model.hidden", "sampling.batch_size"}
 _MOST_MERGED = 8  # relations between two types; spreading cannot tell them apart
@@ -34,12 +35,26 @@ def link_steps(config: Config, graph: PreparedGraph) -> tuple[int, int]:
     return in_pass, min(in_pass, max(_MOST_IN_EPOCH * in_pass // links, 1))
 
 
+def _hops(config: Config, graph: PreparedGraph) -> int:
+    """Spreading makes linked nodes alike, which the ends of a directed relation need not be."""
+    graph, channels = graph.whole or graph, graph.schema.channels
+    relations = [channels[c] for c in set(graph.schema.relation_of)]
+    between = Counter(frozenset([each.src_type, each.dst_type]) for each in relations)
+    predicted = predicted_relations(graph.schema, config.link)
+    is_directed = any(channels[c].direction != "both" for c in predicted)
+    if is_directed or max(between.values()) > _MOST_MERGED:
+        return 0
+    within = [c for c in predicted if channels[c].src_type == channels[c].dst_type]
+    if 2 * sum(graph.edge_counts[c] for c in within) <= _links(config, graph):
+        return 2
+    training = hold_out_links(graph, config.link)
+    linked, by_chance = zip(*(shared_neighbours(training, c) for c in within), strict=True)
+    return 0 if sum(linked) < sum(by_chance) else 2
+
+
 def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     """Chosen on the validation edges of gowalla, MovieLens and FB15k-237."""
-    channels = [graph.schema.channels[c] for c in set(graph.schema.relation_of)]
-    between = Counter(frozenset([each.src_type, each.dst_type]) for each in channels)
-    hops = 2 if max(between.values()) <= _MOST_MERGED else 0
-    hops = config.link.hops if "hops" in config.link.model_fields_set else hops
+    hops = config.link.hops if "hops" in config.link.model_fields_set else _hops(config, graph)
     links, size = _links(config, graph), config.sampling.batch_size
     if size == "auto":
         size = -(-links // (_STEPS_IN_PASS * (1 if graph.is_small else 2)))

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,9 @@ def test_a_warm_start_begins_with_the_vectors_that_embed_gives(tmp_path, setting
     for name, expected in vectors(tmp_path / "embedded").items():
         old = expected.index != "new"
         np.testing.assert_allclose(found[name][old], expected[old], atol=1e-3)
+    shutil.rmtree(earlier)
+    resumed = vectors(train_here(config, tmp_path / "warm", *still) / "embeddings")
+    pd.testing.assert_frame_equal(resumed["paper"], found["paper"])
 
 
 def test_what_cannot_be_started_from_is_named(tmp_path, capsys):

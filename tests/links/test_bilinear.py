@@ -115,6 +115,27 @@ def test_a_setting_of_networks_keeps_the_network(overrides, name):
     assert resolve(config, prepared(academic())).model.name == name
 
 
+@pytest.mark.parametrize(
+    ("directed", "setting", "hops"),
+    [
+        ([], "task=link", 2),
+        (["cites"], "task=link", 0),
+        (["cites"], "link.relations=[writes]", 2),
+        (["cites"], "link.hops=1", 1),
+    ],
+)
+def test_rows_are_not_spread_for_a_directed_relation(directed, setting, hops):
+    config = load_config({"data": {"source": "memory"}}, ["task=link", setting])
+    assert resolve(config, prepared(academic(), directed)).link.hops == hops
+
+
+@pytest.mark.parametrize(("shift", "hops"), [(0, 2), (2, 0)])
+def test_rows_are_spread_only_if_the_linked_nodes_of_one_type_are_alike(shift, hops):
+    pairs = within(np.random.default_rng(0), 200, 200, 5, shift=shift)
+    graph = prepared(GraphData({"a": NodeSet(200)}, [relation("a", "r", "a", pairs)], None))
+    assert resolve(load_config({"data": {"source": "memory"}}), graph).link.hops == hops
+
+
 @pytest.mark.slow
 def test_one_directed_type_is_as_good_as_two_types(tmp_path):
     pairs, found = within(np.random.default_rng(0), 200, 200, 12, purity=0.95), {}
@@ -143,7 +164,7 @@ def test_a_directed_relation_is_told_from_its_reverse(tmp_path):
     """Community c points to c + 1, and never back."""
     pairs = within(np.random.default_rng(0), 200, 200, 10, purity=1, shift=1)
     data = GraphData({"a": NodeSet(200)}, [relation("a", "next", "a", pairs)], None)
-    chosen = "link.hops=0", "model.hidden=16", "train.epochs=12"
+    chosen = "model.hidden=16", "train.epochs=12"
     export = dgl_gahne.load_run(
         run_defaults(data, tmp_path, *chosen, directed="all").path
     ).embeddings

@@ -129,6 +129,10 @@ def test_embed_repeats_the_export_and_finds_links_for_a_new_node(project, run, t
         (["model.inputs=mean"], "the links that it predicts"),
         (["task=joint"], "needs labels"),
         ([f"data.edges=[{RATED}]"], "'x' is both a feature and an end of the relation 'rated'"),
+        (
+            [f"data.edges=[{RATED}]", "data.edges.0.name={column: topic}", "link.relations=[db]"],
+            "'x' is both a feature and an end of the relation '{column: topic}'",
+        ),
     ],
 )
 def test_bad_settings_are_named(project, tmp_path, capsys, settings, message):

@@ -11,6 +11,7 @@ import dgl_gahne
 from dgl_gahne.cli import main
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference import all_nodes, top
+from dgl_gahne.models.bilinear import community_width
 from tests.support.planted import within
 
 
@@ -26,6 +27,7 @@ CONFIG = {
         "directed": "all",
     },
     "model": {"hidden": 16},
+    "link": {"hops": 2},  # and so community columns, although `follows` is directed
     "train": {"device": "cpu"},
     "export": {"report": False},
 }
@@ -110,6 +112,9 @@ def test_bad_requests_are_named(run, tmp_path, capsys):
         (lambda: run.embeddings.queries("item", "buys"), "Pass reverse=True"),
         (lambda: run.embed_node("user", {"buy": [1]}), "Did you mean 'buys'"),
         (lambda: run.embed_node("user", {"buys": [1, 999]}), "knows no item '999'"),
+        (lambda: run.embed_node("user", {"buys": np.int64(3)}), "list of ids. 'buys' has"),
+        (lambda: run.embed_node("user", {"buys": None}), "list of ids. 'buys' has None"),
+        (lambda: run.embed_node("user", {3: [1]}), "3 is no name"),
         (lambda: run.embed_node("user"), "no edge"),
         (lambda: run.embed_node("item", {"buys": [1]}), "'shelf', 'price'"),
     ):
@@ -187,12 +192,20 @@ def test_a_warm_start_keeps_vectors_comparable_and_is_tested_on_new_links_only(r
     frames = with_rows(shop(), buys=noise) | {"items": shop()["items"][::-1]}
     settings = f"train.start_from={run.path}", f"output={tmp_path / 'warm'}", "train.epochs=3"
     warm = dgl_gahne.train(CONFIG, *settings, frames=frames)
+    middle, half = run.config.model.hidden // 2, community_width(run.config) // 2
+    community = range(middle - half, middle + half)  # heavy columns, which are in no score
+    assert community
     for kind in ("user", "item"):
-        vectors = (each.embeddings.array(kind, range(120)) for each in (run, warm))
-        assert np.median(centred_cosines(*vectors)) > 0.95
+        vectors = [each.embeddings.array(kind, range(120)) for each in (run, warm)]
+        whole = np.median(centred_cosines(*vectors))
+        scored = np.median(centred_cosines(*(np.delete(v, community, axis=1) for v in vectors)))
+        assert whole > 0.95
+        assert scored > 0.95
     # The old links would score well, and nothing can predict the new ones.
     assert warm.metrics["test"]["auc"] < 0.62 < 0.75 < run.metrics["test"]["auc"]
     again = warm.embed(tmp_path / "again", frames=frames)
     np.testing.assert_array_equal(again.array("user"), warm.embeddings.array("user"))
     with pytest.raises(GahneError, match="hidden=16, and this one asks for 8"):
-        dgl_gahne.train(CONFIG, *settings, "model.hidden=8", frames=frames)
+        dgl_gahne.train(
+            CONFIG, *settings, f"output={tmp_path / 'b'}", "model.hidden=8", frames=frames
+        )

@@ -84,7 +84,7 @@ def with_kept_names(config: Config, graph: Any) -> Config:
     mirrors = find_mirrors(relations, directed, linked or ())
     return config.with_values(
         data={} if directed == "all" else {"directed": kept_names(directed, mirrors, relations)},
-        link={"relations": linked and kept_names(linked, mirrors, relations)},
+        link={"relations": kept_names(linked, mirrors, relations)} if linked else {},
     )
 
 

@@ -1,0 +1,84 @@
+"""What a warm start takes from an earlier link run, and when it no longer needs that run."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dgl_gahne
+from dgl_gahne.errors import GahneError
+from tests.support.jobs import assert_identical_runs
+
+RNG = np.random.default_rng(0)
+EDGES = pd.DataFrame(RNG.integers(40, size=(400, 2)), columns=["u", "i"]).assign(r=[*"ab"] * 200)
+TEXTS = [" ".join(f"w{word}" for word in words) for words in RNG.integers(200, size=(40, 30))]
+ENDS = {"src": {"type": "user", "column": "u"}, "dst": {"type": "item", "column": "i"}}
+CONFIG = {
+    "data": {
+        "nodes": {"user": {"file": "users", "id": "u", "features": ["text"]}},
+        "edges": [{"name": {"column": "r"}, "file": "edges", **ENDS}],
+    },
+    "model": {"hidden": 16},
+    "train": {"device": "cpu", "epochs": 1},
+    "export": {"report": False},
+}
+
+
+def frames(edges=400):
+    return {"users": pd.DataFrame({"u": range(40), "text": TEXTS}), "edges": EDGES[:edges]}
+
+
+def train(output, *settings, edges=400):
+    return dgl_gahne.train(CONFIG, f"output={output}", *settings, frames=frames(edges))
+
+
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    settings = "link.relations=[a]", "data.sparse_features=false"
+    return train(tmp_path_factory.mktemp("earlier"), *settings, edges=300).path
+
+
+def test_it_inherits_the_predicted_relations_and_dense_features(earlier, tmp_path):
+    warm = train(tmp_path, f"train.start_from={earlier}")
+    assert list(warm.metrics["relations"]) == warm.config.link.relations == ["a"]
+    assert not warm.config.data.sparse_features
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("link.relations=[a, b]", "also asks for 'b'"),
+        ("link.relations=null", "also asks for 'b'"),
+        ("data.sparse_features=true", "that run has data.sparse_features=False"),
+    ],
+)
+def test_settings_that_do_not_fit_the_earlier_run_are_refused(earlier, tmp_path, setting, message):
+    with pytest.raises(GahneError, match=message):
+        train(tmp_path, f"train.start_from={earlier}", setting)
+
+
+def test_it_needs_the_list_of_the_earlier_links(earlier, tmp_path):
+    bare = shutil.copytree(earlier, tmp_path / "bare", ignore=shutil.ignore_patterns("embeddings"))
+    with pytest.raises(GahneError, match=r"links\.safetensors is missing"):
+        train(tmp_path / "warm", f"train.start_from={bare}")
+    dgl_gahne.train(bare / "config.yaml", frames=frames(300))
+    train(tmp_path / "warm", f"train.start_from={bare}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["model.name=bilinear", "model.name=gahne"])
+def test_with_a_checkpoint_it_does_without_the_earlier_folder(tmp_path, setting):
+    earlier = train(tmp_path / "earlier", setting, edges=300).path
+    settings = f"train.start_from={earlier}", "link.restore=false"
+    warm = train(tmp_path / "warm", *settings)
+    straight = train(tmp_path / "straight", *settings, "train.epochs=2")
+    shutil.rmtree(earlier)
+    again = warm.embed(tmp_path / "again", frames=frames())
+    np.testing.assert_array_equal(again.array("user"), warm.embeddings.array("user"))
+    dgl_gahne.train(warm.path / "config.yaml", "train.epochs=2", frames=frames())
+    assert_identical_runs(warm.path, straight.path)
+    for path in (warm.path / "checkpoints").iterdir():
+        path.write_text("damaged")
+    with pytest.raises(GahneError, match=r"train\.start_from: .* is not a run's folder"):
+        dgl_gahne.train(warm.path / "config.yaml", frames=frames())
