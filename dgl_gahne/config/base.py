@@ -49,7 +49,7 @@ class DataSection(Section):
         True,
         description="Keep text, categories and sparse matrices of more than 128 columns sparse, "
         "weighted by TF-IDF, and give the layers a projection of them. If false, each is stored as "
-        "dense columns of 0 and 1.",
+        "dense columns of 0 and 1, and fewer spellings of dates and numbers are recognised.",
     )
     directed: list[str] | Literal["all"] = Field(
         [],

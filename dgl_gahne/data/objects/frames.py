@@ -88,7 +88,7 @@ def _as_table(name: str, frame: Any, mentioned: list[str], config: TablesData) -
         {"name": titles[position], "pandas_type": "categorical"}
         for found in matches(inferred, titles)
         for position in found
-        if _is_coded(columns[position][1])
+        if config.sparse_features and _is_coded(columns[position][1])
     ]
     return pa.table(
         [
