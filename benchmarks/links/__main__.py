@@ -95,8 +95,9 @@ def gowalla(bench: Bench) -> None:
 
 
 def warm(bench: Bench) -> None:
-    """All three runs validate on the same 10,000 pairs."""
-    pairs = _adjacency(bench.data / "train.txt").sample(frac=1, random_state=0)
+    """On the first 6,000 users. All three runs validate on the same 10,000 pairs."""
+    pairs = _adjacency(bench.data / "train.txt")
+    pairs = pairs[pairs["user"].astype(int) < 6000].sample(frac=1, random_state=0)
     pairs["split"] = np.where(np.arange(len(pairs)) < 10_000, "valid", "train")
     old = bench.train("old", bench.config("old", pairs[: len(pairs) * 10 // 11], WITH_SPLIT))[0]
     config = bench.config("new", pairs, WITH_SPLIT)

@@ -12,7 +12,7 @@ from dgl_gahne.graph.prepared import PreparedGraph
 _SHARED_WITH_NETWORKS = {"model.hidden", "sampling.batch_size"}
 _MOST_MERGED = 8  # relations between two types; spreading cannot tell them apart
 _STEPS_IN_PASS, _MOST_IN_EPOCH = 8, 4_000_000  # the latter in links, as `Task.most_in_epoch`
-_HALF_LIFE_STEPS, _AVERAGE_STEPS, _MOST_HALF_LIVES = 100, 24, 5
+_HALF_LIFE_STEPS, _AVERAGE_STEPS, _MOST_HALF_LIVES = 100, 24, 4
 
 
 def wants_network(config: Config) -> bool:
