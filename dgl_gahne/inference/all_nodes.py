@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.embeddings import Embeddings
 from dgl_gahne.inference.searches import Search, link_searches
+from dgl_gahne.inference.top import Top
 from dgl_gahne.runtime.console import Progress, say
 from dgl_gahne.storage import files
 
@@ -60,7 +61,7 @@ def _write(
                 for vectors in export.blocks(node_type, max(_FOUND_IN_BLOCK // max(k, 1), 1)):
                     top = export.search(search, vectors, first, k)
                     if not search.relation:  # a zero has no direction, and so no neighbours
-                        top = top._make(each[vectors.any(axis=1)[top.queries]] for each in top)
+                        top = Top(*(each[vectors.any(axis=1)[top.queries]] for each in top))
                     count = len(top.scores)
                     columns = [
                         ids.take(top.queries + first),

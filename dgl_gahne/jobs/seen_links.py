@@ -43,7 +43,8 @@ def with_seen_pairs(config: Config, graph: PreparedGraph) -> PreparedGraph:
     scores_links = graph.held_out or any(drawn_shares(graph, config.link))
     if earlier is None or not scores_links or not (RunFolder(earlier).embeddings / LINKS).exists():
         return graph
-    export, keys, numbers = Embeddings(earlier), [np.empty(0, np.int64)], {}
+    export, keys = Embeddings(earlier), [np.empty(0, np.int64)]
+    numbers: dict[str, np.ndarray] = {}
     with export.link_file() as file:
         for relation in map(file.relation, range(len(file.names))):
             ends = relation.names[::2]

@@ -35,7 +35,7 @@ def learning_rate(config: TrainConfig, epochs_done: float) -> float:
 
 def empty_state(adam: torch.optim.Adam | None, named: dict[str, Tensor]) -> dict[str, Tensor]:
     """Adam's state, made at the start so that a checkpoint is restored by plain copies."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, p in named.items():
         own = torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device)
         tensors |= {f"{name}/{kind}": t for kind, t in zip(_STATE, own, strict=True)}

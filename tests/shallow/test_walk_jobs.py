@@ -195,7 +195,7 @@ def test_short_directed_paths_are_enough_to_learn_from(tmp_path):
         src = np.repeat(np.arange(4 * first, 4 * stop), 3)
         pairs.append(np.c_[src, 4 * rng.integers(stop, below, len(src)) + src % 4])
     data = GraphData({"a": NodeSet(420)}, [relation("a", "r", "a", np.concatenate(pairs))], None)
-    settings = "model={name: deepwalk, hidden: 16}", "walks.per_node=10", "train.threads=1"
+    settings = "model={name: deepwalk, hidden: 16}", "train.threads=1"
     run = run_defaults(data, tmp_path, *settings, directed="all")
     table = dgl_gahne.load_run(run.path).embeddings.array("a")
     table /= np.linalg.norm(table, axis=1, keepdims=True)
