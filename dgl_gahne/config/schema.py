@@ -60,7 +60,7 @@ class TrainConfig(Section):
         description="The validation score that picks the epoch to keep, by its name in "
         "`metrics.json`. For classes, `auto` is the mean of Micro-F1 and Macro-F1, or "
         "`average_precision` with two classes or several labels a node, and `null` is Micro-F1. "
-        "For links both are `mrr`.",
+        "For links both are `mrr`, to which `bilinear` adds `ndcg@10`.",
     )
     tune_decisions: bool = Field(
         True, description="Tune the thresholds of the predictions on the validation nodes."

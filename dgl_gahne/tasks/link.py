@@ -168,7 +168,9 @@ class LinkPrediction(Task):
         return self.results[split].scores
 
     def merit(self, scores: Scores) -> float:
-        return scores.get("mrr", 0)
+        """The bilinear model's MRR, which hubs decide, can peak long before its lists do."""
+        of_lists = scores.get("ndcg@10", 0) if self.config.model.name == "bilinear" else 0
+        return scores.get("mrr", 0) + of_lists
 
     @property
     def score_names(self) -> list[str]:
