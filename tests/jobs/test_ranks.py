@@ -99,7 +99,8 @@ def three_ranks(project, tmp_path_factory):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_two_ranks_end_with_the_weights_of_one(project, two_ranks, tmp_path, name):
     alone = train_here(project, tmp_path / "run", *SETTINGS[name])
-    assert last_state(alone)["model/network.whole_weights.0"].abs().max() > 0.01
+    from_zero = "projections.0" if name == "bilinear" else "whole_weights.0"
+    assert last_state(alone)[f"model/network.{from_zero}"].abs().max() > 0.01
     torch.testing.assert_close(last_state(two_ranks / name), last_state(alone), atol=2e-4, rtol=0)
     assert_same_vectors(two_ranks / name / "embeddings", alone / "embeddings", 1e-3)
 
