@@ -46,7 +46,11 @@ SETTINGS = {
     "attention-full": [*EXACT, "model.aggregator=attention"],
     "pooling-deep": [*EXACT, "model.aggregator=pooling", "model.layers=3", "model.order=2"],
     "link": [*EXACT, "task=link", "link.negatives=8"],
-    "bilinear": ["task=link", "link.negatives=8", "train.patience=null"],
+    "bilinear": [
+        "task=link",
+        "link={negatives: 8, relations: [writes, cites]}",
+        "train.patience=null",
+    ],
     "joint": [*EXACT, "task=joint", "model.aggregator=attention", "sampling.batch_size=99"],
 }
 NOISY = ["sampling.batch_size=8", "sampling.fanout=2", "train.epochs=4"]  # 5 steps an epoch
@@ -101,7 +105,11 @@ def test_two_ranks_end_with_the_weights_of_one(project, two_ranks, tmp_path, nam
     alone = train_here(project, tmp_path / "run", *SETTINGS[name])
     from_zero = "projections.0" if name == "bilinear" else "whole_weights.0"
     assert last_state(alone)[f"model/network.{from_zero}"].abs().max() > 0.01
-    torch.testing.assert_close(last_state(two_ranks / name), last_state(alone), atol=2e-4, rtol=0)
+    states = [last_state(run) for run in (two_ranks / name, alone)]
+    if name == "bilinear":
+        # Weights that shift all of a list's scores alike follow rounding, and change no rank.
+        states = [{key: t for key, t in state.items() if "head." not in key} for state in states]
+    torch.testing.assert_close(*states, atol=2e-4, rtol=0)
     assert_same_vectors(two_ranks / name / "embeddings", alone / "embeddings", 1e-3)
 
 

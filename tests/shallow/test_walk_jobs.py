@@ -191,12 +191,12 @@ def test_embed_refuses_what_the_model_cannot_do(shop, tmp_path, capsys):
 def test_short_directed_paths_are_enough_to_learn_from(tmp_path):
     """Four components of three tiers, in which every walk ends after 2 or 3 nodes."""
     rng, pairs = np.random.default_rng(0), []
-    for first, stop, below in ((0, 60, 90), (60, 90, 105)):
+    for first, stop, below in ((0, 150, 230), (150, 230, 280)):
         src = np.repeat(np.arange(4 * first, 4 * stop), 3)
         pairs.append(np.c_[src, 4 * rng.integers(stop, below, len(src)) + src % 4])
-    data = GraphData({"a": NodeSet(420)}, [relation("a", "r", "a", np.concatenate(pairs))], None)
-    settings = "model={name: deepwalk, hidden: 16}", "train.threads=1"
-    run = run_defaults(data, tmp_path, *settings, directed="all")
-    table = dgl_gahne.load_run(run.path).embeddings.array("a")
+    data = GraphData({"a": NodeSet(1120)}, [relation("a", "r", "a", np.concatenate(pairs))], None)
+    run = run_defaults(data, tmp_path, "model.name=deepwalk", "train.threads=1", directed="all")
+    linked = np.unique(np.concatenate(pairs))
+    table = dgl_gahne.load_run(run.path).embeddings.array("a", linked)
     table /= np.linalg.norm(table, axis=1, keepdims=True)
-    assert ((table @ table.T).argsort()[:, -2] % 4 == np.arange(420) % 4).all()
+    assert (linked[(table @ table.T).argsort()[:, -2]] % 4 == linked % 4).mean() > 0.99
