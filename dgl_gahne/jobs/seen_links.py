@@ -51,7 +51,8 @@ def seen_pairs(earlier: RunFolder, config: Config, graph: PreparedGraph) -> np.n
             f"train.start_from: {earlier.embeddings / LINKS} is missing, so the links that the run "
             f"has seen are unknown. `gahne train --config {earlier.config}` exports it again."
         )
-    export, keys, numbers = Embeddings(earlier.path), [np.empty(0, np.int64)], {}
+    export, keys = Embeddings(earlier.path), [np.empty(0, np.int64)]
+    numbers: dict[str, np.ndarray] = {}
     with export.link_file() as file:
         for relation in map(file.relation, range(len(file.names))):
             ends = relation.names[::2]
