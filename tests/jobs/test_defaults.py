@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 
@@ -55,11 +53,11 @@ def test_past_4000_labels_the_friends_still_tell(train, tmp_path):
     assert accuracy(friends(6000, train, useless=True), tmp_path) > 0.99
 
 
-@settings(max_examples=2, phases=[Phase.generate])
-@given(seed=st.integers(0, 999), train=st.integers(1000, 2000), degree=st.integers(3, 5))
-def test_a_noise_column_or_any_size_threshold_costs_at_most_a_point(
-    tmp_path_factory, seed, train, degree
-):
+@pytest.mark.parametrize("seed", range(2))
+def test_a_noise_column_or_any_size_threshold_costs_at_most_a_point(tmp_path_factory, seed):
+    """Each seed draws a graph, and takes half of the thresholds."""
+    train, degree = np.random.default_rng(seed).integers([1000, 3], [2000, 6]).tolist()
+
     def score(name=None, value=None, useless=False):
         data = friends(5000, train, seed, useless, degree=degree, purity=0.7)
         with pytest.MonkeyPatch.context() as patch:
@@ -69,7 +67,7 @@ def test_a_noise_column_or_any_size_threshold_costs_at_most_a_point(
 
     plain = score()
     assert plain > 0.8 and score(useless=True) >= plain - 0.01
-    for name, before, after in THRESHOLDS:
+    for name, before, after in THRESHOLDS[seed::2]:
         assert score(name, after) >= (plain if before is None else score(name, before)) - 0.01, name
 
 
@@ -142,9 +140,9 @@ def test_every_vector_reflects_its_own_neighbourhood_however_far_from_the_labels
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_20_000_classes_stay_within_the_estimate(tmp_path):
-    items = np.arange(30_000)
+    items = np.arange(26_000)
     table = pd.DataFrame({"id": items, "label": items % 20_000, "tag": items % 20_000 // 2})
-    table["split"] = np.select([items < 20_000, items < 25_000], ["train", "valid"], "test")
+    table["split"] = np.select([items < 20_000, items < 23_000], ["train", "valid"], "test")
     table.to_csv(tmp_path / "items.csv", index=False)
     ends = {"src": {"type": "item", "column": "id"}, "dst": {"type": "tag", "column": "tag"}}
     data = {

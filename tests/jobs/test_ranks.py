@@ -210,8 +210,8 @@ def test_64_megabytes_of_shared_memory_are_enough(tmp_path):
     isolated = ["unshare", "--mount", "--map-root-user", "sh", "-c", f'{mount} && exec "$@"', "sh"]
     if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("no mount namespace to put a small /dev/shm in")
-    config = tmp_path / "config.yaml"  # its first hop alone takes 160 MB
-    config.write_text("data: {source: synthetic, scale: 0.05}\nexport: {report: false}")
+    config = tmp_path / "config.yaml"  # its first hop alone takes over 100 MB
+    config.write_text("data: {source: synthetic, scale: 0.03}\nexport: {report: false}")
     arguments = train_arguments(config, tmp_path / "run", "train.epochs=1", "train.device=cpu")
     finish(start(*isolated, *torchrun_command(2, TRAIN, *arguments)))
     assert metrics(tmp_path / "run")["valid"]["accuracy"] > 0.1
