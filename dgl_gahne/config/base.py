@@ -51,6 +51,9 @@ class DataSection(Section):
         "weighted by TF-IDF, and give the layers a projection of them. If false, each is stored as "
         "dense columns of 0 and 1, and fewer spellings of dates and numbers are recognised.",
     )
+    numeric_labels: bool = Field(
+        False, description="Read the labels as numbers, not as classes. `task: regression` sets it."
+    )
     directed: list[str] | Literal["all"] = Field(
         [],
         description="Names of same-type relations that get two directed channels instead of one "

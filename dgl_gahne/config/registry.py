@@ -61,8 +61,11 @@ TASKS = Registry(
     "dgl_gahne.tasks",
     {
         "classification": "classification.Classification",
+        "regression": "regression.Regression",
         "link": "link.LinkPrediction",
         "joint": "joint.Joint",
     },
 )
+# Labels are read before any task is imported, so the tasks that need numbers are named here.
+ON_NUMBERS = ("regression",)
 register_model, register_task = MODELS.register, TASKS.register

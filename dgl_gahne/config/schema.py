@@ -14,7 +14,7 @@ from pydantic import (
 
 from dgl_gahne.config.base import Section, chosen
 from dgl_gahne.config.model import Graph2VecConfig, ModelConfig, WalksConfig
-from dgl_gahne.config.registry import TASKS
+from dgl_gahne.config.registry import ON_NUMBERS, TASKS
 from dgl_gahne.config.sources import CollectionData, MemoryData, OgbData, SyntheticData, TuData
 from dgl_gahne.config.tables import TablesData
 
@@ -60,7 +60,8 @@ class TrainConfig(Section):
         description="The validation score that picks the epoch to keep, by its name in "
         "`metrics.json`. For classes, `auto` is the mean of Micro-F1 and Macro-F1, or "
         "`average_precision` with two classes or several labels a node, and `null` is Micro-F1. "
-        "For links both are `mrr`, to which `bilinear` adds `ndcg@10`.",
+        "For regression both are `mae`. For links both are `mrr`, to which `bilinear` adds "
+        "`ndcg@10`.",
     )
     tune_decisions: bool = Field(
         True, description="Tune the thresholds of the predictions on the validation nodes."
@@ -205,6 +206,14 @@ class Config(Section):
     @classmethod
     def _tables_by_default(cls, data: Any) -> Any:
         return {"source": "tables", **data} if isinstance(data, dict) else data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _labels_suit_the_task(cls, values: Any) -> Any:
+        data = values.get("data") if isinstance(values, dict) else None
+        if isinstance(data, dict) and values.get("task") in ON_NUMBERS:
+            return values | {"data": data | {"numeric_labels": True}}
+        return values
 
     @model_validator(mode="after")
     def _one_fanout_a_layer(self) -> "Config":

@@ -355,7 +355,7 @@ class TablesData(DataSection):
         {}, description="Node tables by type. A type that only edges name needs no entry."
     )
     edges: list[EdgeTable] = Field(min_length=1, description="An entry a relation.")
-    labels: LabelTable | None = Field(None, description="The target of classification.")
+    labels: LabelTable | None = Field(None, description="The classes or numbers to predict.")
     split: Split = Field(Split.model_validate({}), description="How labelled nodes are divided.")
     unknown_ids: Literal["error", "drop", "add"] = Field(
         "error",

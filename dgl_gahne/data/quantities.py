@@ -23,5 +23,5 @@ def refuse_quantity(classes: Sequence[str] | Sequence[int]) -> None:
     raise GahneError(
         f"The labels are {len(values):,} different numbers from {low:g} to {high:g}, which looks "
         "like a quantity and not like classes. Say what they are with `task`: set `task: "
-        "classification` if each number is a class, or else group them into a few ranges."
+        "regression` to predict the number, or `task: classification` if each number is a class."
     )

@@ -22,6 +22,7 @@ from dgl_gahne.storage import files
 STORE_VERSION = 3
 _INT32_MAX = np.iinfo(np.int32).max
 _MOST_RELATIONS = 2000
+_LABEL_ARRAYS = ("numbers",)  # those that only some labels have
 _CSR = ("data", "indices", "indptr")
 
 
@@ -87,13 +88,19 @@ def _write_labels(folder: Path, labels: Labels) -> dict[str, Any]:
     else:
         trained = np.bincount(training, minlength=len(labels.classes)) > 0
     order = sorted(range(len(trained)), key=lambda c: (not trained[c], labels.classes[c]))
+    if labels.numbers is not None:  # ranges keep their order
+        order = sorted(order)
     if labels.multi_label:
         values = labels.values[:, order].astype(bool)
     else:  # the added last entry keeps -1 as it is
         values = np.append(np.argsort(order), -1).astype(np.int32)[labels.values]
     np.save(folder / "labels.npy", values)
     np.save(folder / "split.npy", labels.split.astype(np.int8))
+    arrays = [name for name in _LABEL_ARRAYS if getattr(labels, name) is not None]
+    for name in arrays:
+        np.save(folder / f"label-{name}.npy", getattr(labels, name))
     return {
+        "arrays": arrays,
         "node_type": labels.node_type,
         "classes": [labels.classes[c] for c in order],
         "trained": int(trained.sum()),
@@ -166,7 +173,8 @@ def open_store(folder: Path, fingerprint: str) -> PreparedGraph:
     labels, target = None, described["labels"]
     if target:
         values, split = (files.map_array(folder / name) for name in ("labels.npy", "split.npy"))
-        labels = Labels(target["node_type"], target["classes"], values, split)
+        more = {n: files.map_array(folder / f"label-{n}.npy") for n in target.get("arrays", ())}
+        labels = Labels(target["node_type"], target["classes"], values, split, **more)
     return PreparedGraph(
         folder=folder,
         fingerprint=fingerprint,

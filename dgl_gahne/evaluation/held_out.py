@@ -16,6 +16,15 @@ from dgl_gahne.ops.indices import sample_rows
 _MOST_NODES = 50_000  # the neighbour search is quadratic
 
 
+def _require_plain_classes(numeric: bool, dated: bool) -> None:
+    if numeric or dated:
+        reason = "are numbers" if numeric else "are dated, so that later events would show"
+        raise GahneError(
+            f"KNN and K-means score one vector and one class a node, and these labels {reason}. "
+            "A run's own scores are in its metrics.json."
+        )
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """The ids and classes of one split, to score embeddings by."""
@@ -56,6 +65,8 @@ class HeldOut:
                 "and train again, or give that config here, with --embeddings FILE."
             )
         try:
+            columns = pq.read_schema(path).names
+            _require_plain_classes("probability" not in columns, "time" in columns)
             table = pq.read_table(path, columns=["id", "label"], filters=[("split", "=", split)])
         except (pa.ArrowException, OSError) as error:
             raise GahneError(f"{path} is damaged. Delete it, and train again.") from error
@@ -66,6 +77,7 @@ class HeldOut:
         labels = graph.labels
         if labels is None:
             raise GahneError("Scoring embeddings needs labels. Add `data.labels` to the config.")
+        _require_plain_classes(labels.numbers is not None, labels.times is not None)
         nodes = np.flatnonzero(labels.split == SPLITS.index(split))
         classes = np.array(labels.classes, object)
         names = [classes[value] for value in labels.values[nodes]]

@@ -46,6 +46,11 @@ class Labels:
     # Multi-label: [count, classes] of bool, all False without a label.
     values: np.ndarray
     split: np.ndarray  # [count] int8: TRAIN, VALID, TEST, or NO_SPLIT, as every unlabelled node
+    # For regression, [count] float64, NaN without a label. The classes are then ranges of these.
+    numbers: np.ndarray | None = None
+    # Dated labels have an entry for each *row* in all these arrays, and a node may have many rows.
+    nodes: np.ndarray | None = None  # [rows] int32
+    times: np.ndarray | None = None  # [rows]
 
     @property
     def multi_label(self) -> bool:

@@ -195,7 +195,23 @@ class PreparedGraph:
         """The global numbers of the labelled nodes in TRAIN, VALID or TEST."""
         assert self.labels is not None
         nodes = np.flatnonzero(self.labels.split == split).astype(np.int32)
-        return nodes + self.offset_of(self.labels.node_type)
+        return nodes + self.label_start
+
+    @property
+    def label_start(self) -> int:
+        """The global number that the first entry of the labels' arrays belongs to."""
+        assert self.labels is not None
+        return self.offset_of(self.labels.node_type)
+
+    def predicted_nodes(self) -> np.ndarray:
+        """The global numbers of all that get a prediction, with a label or without."""
+        assert self.labels is not None
+        return np.arange(len(self.labels.split), dtype=np.int32) + self.label_start
+
+    def label_keys(self, rows: np.ndarray) -> dict[str, pa.Array]:
+        """The columns that name some entries of the labels' arrays in a file."""
+        assert self.labels is not None
+        return {"id": self.exported_ids(self.schema.type_number(self.labels.node_type), rows)}
 
     def offset_of(self, node_type: str) -> int:
         return int(self.offsets[self.schema.type_number(node_type)])

@@ -14,7 +14,7 @@ from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.tasks.base import Task
-from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.tasks.labelled import LabelTask
 
 
 class TrainedModule(nn.Module):
@@ -62,6 +62,7 @@ class TrainedNetwork(TrainedModule):
         network: The layers.
         head: The task's head. After classification it maps embeddings to the logits of `classes`.
             After `joint` it has the keys "classification" and "link".
+            After regression it gives (the number - `centre`) / `scale`.
         offsets: What the run adds to those logits before it picks a class.
         rows: [rows, width], the learned rows of the nodes that have no features.
     """
@@ -70,9 +71,10 @@ class TrainedNetwork(TrainedModule):
         super().__init__(model.task)
         self.network, self.rows = model.network, nn.Parameter(model.table)
         self._sampler = model.sampler
-        classifiers = (part for part in model.task.parts if isinstance(part, Classification))
+        classifiers = (part for part in model.task.parts if isinstance(part, LabelTask))
         target = next((part.target for part in classifiers), {})
         self.classes, self.offsets = target.get("classes"), torch.tensor(target.get("offsets", 0.0))
+        self.centre, self.scale = target.get("centre"), target.get("scale")
         self.eval()
 
     def forward(

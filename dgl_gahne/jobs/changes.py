@@ -142,20 +142,21 @@ def is_another_graph(
     return any(graph.widths) and now is not None and before > 0.1 and now < before / 4
 
 
+def _no_labels(target: Any, split: np.ndarray) -> Labels:
+    name, none = target["node_type"], np.full(len(split), -1)
+    if "classes" not in target:
+        return Labels(name, [0], none, split, np.full(len(split), np.nan))
+    several = np.zeros((len(split), len(target["classes"])), bool)
+    return Labels(name, target["classes"], several if target["multi_label"] else none, split)
+
+
 def with_trained_split(run: RunFolder, target: Any, graph: PreparedGraph) -> PreparedGraph:
     """The split says what the model saw, so it is that of training, and new nodes have none."""
-    saved, name, classes = (
-        _read(run.predictions, "id", "split"),
-        target["node_type"],
-        target["classes"],
-    )
+    saved, name = _read(run.predictions, "id", "split"), target["node_type"]
     ids = graph.text_ids(graph.schema.type_number(name))
     names = saved["split"].take(pc.index_in(ids, saved["id"].combine_chunks()))
     split = pc.index_in(names, pa.array(SPLITS)).fill_null(NO_SPLIT).to_numpy().astype(np.int8)
     labels = graph.labels
     if labels is None or labels.node_type != name or not labels.classes:
-        several = np.zeros((len(ids), len(classes)), bool)
-        labels = Labels(
-            name, classes, several if target["multi_label"] else np.full(len(ids), -1), split
-        )
+        labels = _no_labels(target, split)
     return replace(graph, labels=replace(labels, split=split), trained_classes=len(labels.classes))

@@ -101,11 +101,12 @@ def _classes(labels: Labels) -> str:
     totals, nodes = sizes.sum(axis=1), max(1, sum(map(len, parts)))
     rows = [
         (str(labels.classes[c]), *sizes[c].tolist(), _Amount(f"{totals[c] / nodes:.1%}"))
-        for c in np.argsort(-totals, kind="stable")
+        for c in np.argsort(-totals * (labels.numbers is None), kind="stable")
     ]
     kind = "classes, several a node" if labels.multi_label else "classes"
+    kind, title = (kind, "Classes") if labels.numbers is None else ("ranges", "Numbers")
     rows.append((f"(all {len(rows):,} {kind})", *map(len, parts), _Amount("")))
-    return _table([f"Classes of {labels.node_type}", *SPLITS, "share"], rows)
+    return _table([f"{title} of {labels.node_type}", *SPLITS, "share"], rows)
 
 
 def _automatic_choices(given: Config, resolved: Config) -> list[str]:

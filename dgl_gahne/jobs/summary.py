@@ -61,9 +61,8 @@ def describe_graph(graph: PreparedGraph, plan: InputPlan | None) -> list[str]:
     if labels := graph.labels:
         sizes = [f"{(labels.split == code).sum():,} {name}" for code, name in enumerate(SPLITS)]
         kind = "classes, several a node" if labels.multi_label else "classes"
-        lines.append(
-            f"  labels   {labels.node_type}: {len(labels.classes):,} {kind}; {', '.join(sizes)}"
-        )
+        kind = f"{len(labels.classes):,} {kind}" if labels.numbers is None else "numbers"
+        lines.append(f"  labels   {labels.node_type}: {kind}; {', '.join(sizes)}")
         if absent := labels.classes[graph.trained_classes :]:
             notes.append(
                 f"{len(absent)} class(es) are absent from training and will never be predicted: "

@@ -10,6 +10,7 @@ from typing import Any
 from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
+from dgl_gahne.evaluation import regression_baselines
 from dgl_gahne.evaluation.leaks import find_leaks
 from dgl_gahne.evaluation.probe import fit_probe
 from dgl_gahne.evaluation.simple_baselines import score_baselines, verdict
@@ -36,6 +37,7 @@ from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.tasks.base import Task
 from dgl_gahne.tasks.classification import Classification
 from dgl_gahne.tasks.link import LinkPrediction
+from dgl_gahne.tasks.regression import Regression
 from dgl_gahne.training.bilinear import BilinearTrainer
 from dgl_gahne.training.checkpoint import TrainingState
 from dgl_gahne.training.defaults import has_task, input_plan, resolve, task_of
@@ -129,6 +131,9 @@ def _score(
         if isinstance(task, Classification):
             metrics["baselines"] = score_baselines(task)
             metrics["warning"] = verdict(task, metrics)
+        elif isinstance(task, Regression):
+            metrics["baselines"] = regression_baselines.score_baselines(task)
+            metrics["warning"] = regression_baselines.verdict(metrics)
     for links in (task for task in tasks if isinstance(task, LinkPrediction)):
         add_link_results(links, metrics)
     if tasks:

@@ -31,7 +31,14 @@ from dgl_gahne.training.checkpoint import has_whole_checkpoint
 from dgl_gahne.training.defaults import fill_in, has_task
 
 # These decide what the weights mean.
-_INHERITED = ("model.", "data.sparse_features", "link.asymmetric", "link.hops", "link.community")
+_INHERITED = (
+    "model.",
+    "data.numeric_labels",
+    "data.sparse_features",
+    "link.asymmetric",
+    "link.hops",
+    "link.community",
+)
 _FREE = ("model.dropout", "task", "link.relations")  # inherited too, but they may be given anew
 
 
@@ -101,7 +108,9 @@ class WarmStart:
 
     def _note_seen_labels(self, model: Model) -> None:
         labels, graph = model.graph.labels, model.graph
-        if labels is None or _classes_in(self._spec.task) is None:
+        if labels is None or not (
+            _classes_in(self._spec.task) or self._earlier.data.numeric_labels
+        ):
             return
         before = pq.read_table(self._run.predictions, columns=["id", "split"])
         trained = before["id"].filter(pc.equal(before["split"], "train")).cast(pa.large_string())

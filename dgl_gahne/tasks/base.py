@@ -46,6 +46,7 @@ class Task(ABC):
     steps_over_all: ClassVar[int] = 1  # into how many steps `batch_size: all` cuts the examples
     most_in_epoch: ClassVar[int | None] = None
     same_targets: ClassVar[bool] = False  # whether the same examples always give the same targets
+    lower_is_better: ClassVar[Collection[str]] = ("loss",)  # among its scores
     head: nn.Module  # from `build_head`
 
     def __init__(
@@ -92,6 +93,10 @@ class Task(ABC):
 
     def read_codes(self, codes: Tensor) -> None:  # noqa: B027
         """Have a new head read the first columns of an embedding as these [targets, columns]."""
+
+    def label_codes(self) -> np.ndarray:
+        """[labels, a width] float32: each label as an input to later predictions; NaN for none."""
+        raise NotImplementedError("A task on dated labels with a `horizon` gives `label_codes`.")
 
     def finish(self, embeddings: Tensor) -> Tensor:
         """The last thing that happens to an embedding, before the loss and the export."""

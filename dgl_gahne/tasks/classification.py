@@ -10,30 +10,33 @@ import torch
 from torch import Tensor, nn
 
 from dgl_gahne.config.schema import Config
+from dgl_gahne.data.splits import has_label
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.data import SPLITS, TRAIN, VALID, Labels
+from dgl_gahne.graph.data import SPLITS, Labels
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.inputs.labels import class_codes
 from dgl_gahne.ops.indices import sample_rows
 from dgl_gahne.ops.linear import glorot, project
-from dgl_gahne.storage.export_folder import PREDICTIONS
-from dgl_gahne.storage.vector_files import write_tables
-from dgl_gahne.tasks.base import Scores, Targets, Task, Writers
+from dgl_gahne.tasks.base import Scores
 from dgl_gahne.tasks.class_scores import ClassCounts, mean_f1, ranking_scores, summed_loss
 from dgl_gahne.tasks.decisions import decide, tuned_offsets
+from dgl_gahne.tasks.labelled import LabelTask, names_at, training_labels
 from dgl_gahne.tasks.score_names import CLASSIFIER_SCORES, RANKING_SCORES
 
-_LOGITS_AT_ONCE = 1 << 22
+_LOGITS_AT_ONCE, _CODE_WIDTH = 1 << 22, 32
 MOST_RANKED = 1 << 25  # logits; past them, a sample of the nodes is ranked
 
 
 def require_labels(graph: PreparedGraph) -> Labels:
-    if graph.labels is None:
-        raise GahneError("Classification needs labels. Add `data.labels` to the config.")
-    if not (graph.labels.split == TRAIN).any():
-        raise GahneError("No labelled node is in the training split. Check `data.split`.")
-    if len(graph.labels.classes) < 2:
-        raise GahneError(f"The labels hold only the class '{graph.labels.classes[0]}'.")
-    return graph.labels
+    labels = training_labels(graph, "Classification")
+    if labels.numbers is not None:
+        raise GahneError(
+            "The labels are read as numbers (data.numeric_labels), so they have no classes to "
+            "train on or to score."
+        )
+    if len(labels.classes) < 2:
+        raise GahneError(f"The labels hold only the class '{labels.classes[0]}'.")
+    return labels
 
 
 class Classifier(nn.Module):
@@ -54,7 +57,7 @@ def _names(classes: list[Any], values: np.ndarray) -> pa.Array:
     """Class names for positions [nodes], null at -1; lists of names for a mask [nodes, classes]."""
     if values.ndim == 2:
         return _lists(values, pa.array(classes).take(np.nonzero(values)[1]))
-    return pa.array(classes).take(pa.array(values, mask=values < 0))
+    return names_at(classes, values)
 
 
 def _lists(chosen: np.ndarray, items: pa.Array) -> pa.Array:
@@ -62,53 +65,26 @@ def _lists(chosen: np.ndarray, items: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, items)
 
 
-class Classification(Task):
-    """A linear classifier on the embeddings. An example is a training node."""
+class Classification(LabelTask):
+    """A linear classifier on the embeddings."""
 
-    title, same_targets = "labels", True
+    title, main_score = "labels", ("micro_f1", "Micro-F1", ".1%")
     head: Classifier
 
-    @cached_property
-    def labels(self) -> Labels:
-        return self.graph.labels or require_labels(self.graph)
-
-    @cached_property
-    def target(self) -> dict[str, Any]:
-        """The labelled type, the class of each logit, and whether a node may have several."""
-        return self.saved or {
-            "node_type": self.labels.node_type,
+    def _new_target(self) -> dict[str, Any]:
+        """The class of each logit, and whether a node may have several."""
+        return {
             "classes": self.labels.classes[: self.graph.trained_classes],
             "multi_label": self.labels.multi_label,
         }
 
     @property
-    def labelled_type(self) -> int:
-        return self.graph.schema.type_number(self.target["node_type"])
-
-    @property
-    def node_types(self) -> list[int]:
-        return [self.labelled_type]
-
-    @cached_property
-    def _training_nodes(self) -> np.ndarray:
-        return self.graph.nodes_in(TRAIN)
-
-    @property
-    def examples(self) -> int:
-        return len(self._training_nodes)
-
-    def training_nodes(self) -> np.ndarray:
-        return self._training_nodes
-
-    def validation_nodes(self) -> np.ndarray:
-        return self.graph.nodes_in(VALID)
+    def subject(self) -> str:
+        return f"{len(self.labels.classes):,} classes of {self.labels.node_type}"
 
     def resolve(self) -> Config:
         require_labels(self.graph)
         return self.config
-
-    def describe(self) -> Any:
-        return self.target
 
     def build_head(self, width: int) -> nn.Module:
         return Classifier(glorot(width, len(self.target["classes"])))
@@ -118,11 +94,16 @@ class Classification(Task):
         self.head.weight[: codes.shape[1]] = codes.T
 
     def truth(self, nodes: np.ndarray) -> np.ndarray:
-        return self.labels.values[nodes - self.graph.offsets[self.labelled_type]]
+        return self.labels.values[nodes - self.graph.label_start]
 
-    def targets(self, mine: np.ndarray, everyones: np.ndarray, seed: int) -> Targets:
-        nodes = self._training_nodes[mine]
-        return Targets(nodes, torch.from_numpy(self.truth(nodes)), len(everyones))
+    def label_codes(self) -> np.ndarray:
+        """Changed data may order its classes otherwise, so they are matched by name."""
+        places = {str(name): place for place, name in enumerate(self.target["classes"])}
+        codes = class_codes(len(places), min(len(places), _CODE_WIDTH)).numpy()
+        rows = [places.get(str(name), -1) for name in self.labels.classes]
+        codes, values = np.pad(codes, ((0, 1), (0, 0)))[[*rows, -1]], self.labels.values
+        found = values @ codes[:-1] if values.ndim == 2 else codes[values]
+        return np.where(has_label(values)[:, None], found, np.nan)
 
     def loss(self, embeddings: Tensor, values: Tensor) -> Tensor:
         return summed_loss(self.head(embeddings), values)
@@ -225,9 +206,9 @@ class Classification(Task):
         return f"{line}  macro-F1 {scores['macro_f1']:.4f}"
 
     def _predictions(self, vectors: NodeVectors) -> Iterator[pa.Table]:
-        graph, labels, node_type = self.graph, self.labels, self.labelled_type
-        for chunk, logits in self.logits(vectors, graph.of_type(node_type)):
-            rows, chosen = chunk - graph.offsets[node_type], self.decide(logits)
+        graph, labels = self.graph, self.labels
+        for chunk, logits in self.logits(vectors, graph.predicted_nodes()):
+            chosen = self.decide(logits)
             if self.target["multi_label"]:
                 chances = logits.sigmoid().numpy()
                 probability = _lists(chosen, pa.array(chances[chosen]))
@@ -235,16 +216,11 @@ class Classification(Task):
                 chances = logits.softmax(dim=1).numpy()
                 probability = pa.array(chances[np.arange(len(chosen)), chosen])
             listed = self.target["classes"] if self.config.export.probabilities else []
-            yield pa.table(
-                {
-                    "id": graph.exported_ids(node_type, rows),
-                    "prediction": _names(self.target["classes"], chosen),
-                    "probability": probability,
-                    "label": _names(labels.classes, labels.values[rows]),
-                    "split": _names(list(SPLITS), labels.split[rows]),
-                }
-                | {f"probability_{name}": chances[:, c] for c, name in enumerate(listed)}
-            )
-
-    def outputs(self, vectors: NodeVectors) -> Writers:
-        return {PREDICTIONS: lambda path: write_tables(path, self._predictions(vectors))}
+            columns = {
+                "prediction": _names(self.target["classes"], chosen),
+                "probability": probability,
+                "label": _names(labels.classes, self.truth(chunk)),
+            }
+            table = self._table(chunk, columns)
+            each = {f"probability_{name}": chances[:, c] for c, name in enumerate(listed)}
+            yield pa.table(dict(zip(table.column_names, table.columns, strict=True)) | each)

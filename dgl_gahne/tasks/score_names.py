@@ -10,6 +10,7 @@ def knn_name(average: str, percent: int) -> str:
 
 CLASSIFIER_SCORES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1", "micro_f1": "Micro-F1"}
 RANKING_SCORES = {"roc_auc": "ROC AUC", "average_precision": "Average precision"}
+REGRESSION_SCORES = {"mae": "MAE", "rmse": "RMSE", "r2": "R²"}
 KNN_SCORES = {
     knn_name(average, percent): f"KNN {title} {percent}%"
     for average, title in _AVERAGES.items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from dgl_gahne.config.registry import MODELS, TASKS
+from dgl_gahne.config.registry import MODELS, ON_NUMBERS, TASKS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.upgrades import flatten, nest
 from dgl_gahne.data.quantities import refuse_quantity
@@ -143,15 +143,20 @@ def _with_task(config: Config, graph: PreparedGraph) -> Config:
     name = config.model.name
     if config.task == "auto":
         links = name == "bilinear" or not graph.labels
+        numeric = graph.labels is not None and graph.labels.numbers is not None
         if graph.labels and not links and config.data.source in ("tables", "memory"):
             refuse_quantity(graph.labels.classes)
-        config = config.with_values(task="link" if links else "classification")
+        config = config.with_values(
+            task="link" if links else ON_NUMBERS[0] if numeric else "classification"
+        )
     if config.task == "link" and not wants_network(config):
         config = config.with_values(model={"name": "bilinear"})
     elif name == "bilinear" and config.task != "link":
         raise GahneError(
             f"task: bilinear trains only on links. For '{config.task}', use a network."
         )
+    if graph.labels and config.data.numeric_labels and task_of(config, graph).labelled_type is None:
+        raise GahneError(f"data.numeric_labels: task '{config.task}' cannot score numbers.")
     keep_by, names = config.train.keep_by, task_of(config, graph).score_names
     if keep_by not in (None, "auto", *names):
         raise GahneError(

@@ -66,7 +66,7 @@ class Fitting(ABC):
         name, fit = self._task.config.train.keep_by, -scores.get("loss", 0)
         if name is None or name == "auto":
             return self._task.merit(scores), fit
-        return fit if name == "loss" else scores.get(name, 0), fit
+        return scores.get(name, 0) * (-1 if name in self._task.lower_is_better else 1), fit
 
     def _validate(self, state: TrainingState) -> str:
         """The best epoch has the highest merit, and among equals the lowest loss. A lower loss

@@ -46,6 +46,7 @@ def _fingerprint(data: GraphData, directed: Collection[str]) -> str:
     if labels := data.labels:
         parts += [labels.node_type, labels.classes]
         parts += map(_content_hash, (labels.values, labels.split))
+        parts += [] if labels.numbers is None else [_content_hash(labels.numbers)]
     return files.digest(parts)
 
 
@@ -71,6 +72,8 @@ def _require_like_training(source: GraphSource, trained: dict[str, Any]) -> None
 
 def _name_classes(labels: Labels, source: GraphSource, converted: Converted) -> None:
     if texts := converted.texts.get((labels.node_type, str(source.labels))):
+        if labels.numbers is not None:
+            raise GahneError(f"labels: regression needs numbers, and '{source.labels}' is text.")
         labels.classes = [texts[int(number)] for number in labels.classes]
 
 
@@ -93,6 +96,7 @@ def read(
     directed: Collection[str],
     trained: dict[str, Any] | None = None,
     preferred: Collection[str] = (),
+    numeric: bool = False,
 ) -> GraphData:
     """`graph` is a graph or a `GraphSource`; `trained` holds a trained model's encoders."""
     source, converted = settled(graph, trained["keys"] if trained else None)
@@ -103,7 +107,8 @@ def read(
     mirrors = trained["mirrors"] if trained else find_mirrors(relations, directed, preferred)
     relations = without_mirrors(relations, mirrors)
     notes += describe_mirrors(mirrors, relations)
-    labels = read_labels(source, nodes, notes) if _wants_labels(source, bool(trained)) else None
+    wanted = _wants_labels(source, bool(trained))
+    labels = read_labels(source, nodes, notes, numeric) if wanted else None
     if labels:
         _name_classes(labels, source, converted)
     for node_type, key in converted.texts:
@@ -128,7 +133,7 @@ def prepare_heterograph(
     trained: Any = None,
     preferred: Collection[str] = (),
 ) -> PreparedGraph:
-    data = read(graph, config.directed, trained, preferred)
+    data = read(graph, config.directed, trained, preferred, config.numeric_labels)
     # Graphs of one shape share a home, so a changed graph replaces its earlier store.
     home = home_of(config, "memory", [[r.src_type, r.name, r.dst_type] for r in data.relations])
     with cache.locked(home / "lock"):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dgl_gahne.config.tables import Split
 from dgl_gahne.data.objects.relations import as_array, chosen_keys
 from dgl_gahne.data.objects.source import GraphSource
+from dgl_gahne.data.ranges import numeric_labels, one_class
 from dgl_gahne.data.splits import has_label, strata_of, stratified_split
 from dgl_gahne.errors import GahneError, suggest
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, Labels, NodeSet
@@ -93,6 +94,13 @@ def _classes(values: np.ndarray, key: str) -> tuple[list[int], np.ndarray]:
     return classes.tolist(), positions
 
 
+def _numbers(array: np.ndarray, key: str) -> np.ndarray:
+    if array.size != len(array):
+        raise GahneError(f"labels: regression takes one number a node, and '{key}' has more.")
+    numbers = array.reshape(-1).astype(np.float64)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
 def _given_split(keys: Any, node_type: str, data: Any, count: int) -> np.ndarray:
     split = np.full(count, NO_SPLIT, np.int8)
     for code, key in enumerate(keys):
@@ -128,7 +136,9 @@ def _drawn_split(shares: Any, values: np.ndarray, known: np.ndarray, nodes: Node
     return split
 
 
-def read_labels(source: GraphSource, nodes: dict[str, NodeSet], notes: list[str]) -> Labels:
+def read_labels(
+    source: GraphSource, nodes: dict[str, NodeSet], notes: list[str], numeric: bool = False
+) -> Labels:
     key, wanted = source.labels, source.labelled_type
     assert key is not None
     owners = chosen_keys("labels", {wanted: key} if wanted else key, stored_keys(source.graph))
@@ -136,7 +146,10 @@ def read_labels(source: GraphSource, nodes: dict[str, NodeSet], notes: list[str]
         raise GahneError(f"labels: {', '.join(owners)} all have '{key}'. Set `labelled_type`.")
     (node_type,) = owners
     data = source.graph.nodes[node_type].data
-    classes, values = _classes(as_array(data[key]), key)
+    if numeric:
+        values = one_class(numbers := _numbers(as_array(data[key]), key))
+    else:
+        classes, values = _classes(as_array(data[key]), key)
     known = has_label(values)
 
     parts: Any = source.split
@@ -153,4 +166,6 @@ def read_labels(source: GraphSource, nodes: dict[str, NodeSet], notes: list[str]
         split[~known] = NO_SPLIT
     else:
         split = _drawn_split(parts, values, known, nodes[node_type])
+    if numeric:
+        return numeric_labels(node_type, numbers, split)
     return Labels(node_type, classes, values, split)

@@ -73,7 +73,9 @@ def assemble(
     for node_type, index in indexes.items():
         notes += suspect_id_notes(node_type, index.ids, relations)
 
-    labels = target.labels(config.split, indexes[target.config.type]) if target else None
+    labels = target and target.labels(
+        config.split, indexes[target.config.type], config.numeric_labels
+    )
     notes = list(dict.fromkeys(notes))
     return GraphData(nodes, relations, labels, encoders=encoders, notes=notes, held_out=held_out)
 

@@ -15,6 +15,7 @@ from dgl_gahne.data.tables.spelling import doubts, examples, normalise
 from dgl_gahne.errors import GahneError, suggest
 
 MAX_CLASSES = 50_000
+_LARGEST = 1e100  # squares of larger labels would overflow
 
 
 def read_labels(
@@ -41,7 +42,7 @@ def read_labels(
         def complaint(*entries: int) -> str:
             both = [f"{items.value(used[each])!r} ({items.place(used[each])})" for each in entries]
             return (
-                f"has two labels: {' and '.join(both)}. Delete one, or set "
+                f"has two labels: {' and '.join(both)}. Delete one, date them with `time`, or set "
                 "`data.labels.multi_label: true`."
             )
 
@@ -51,6 +52,27 @@ def read_labels(
     if lone := [names[position] for position in np.flatnonzero(members == 1)]:
         notes.append(f"labels: classes with only one member: {examples(lone)}")
     return [int(name) for name in names] if _are_integers(names) else names, values
+
+
+def read_numbers(
+    config: LabelTable, column: Column, nodes: np.ndarray, index: NodeIndex
+) -> np.ndarray:
+    """[nodes] as `Labels.numbers`. `nodes` has an entry a row."""
+    if config.classes or config.multi_label or config.list_separator or column.holds_lists:
+        raise GahneError(
+            "Regression takes one number a node, so its labels cannot be lists, or have `classes`, "
+            "`multi_label` or `list_separator`."
+        )
+    numbers = column.numbers(" If the labels are classes, set `task: classification`.")
+    column.require(~(np.abs(numbers) > _LARGEST), f"is beyond ±{_LARGEST:g}. Correct it.")
+    rows = np.flatnonzero((nodes >= 0) & ~np.isnan(numbers))
+    distinct, codes = np.unique(numbers[rows], return_inverse=True)
+
+    def complaint(*entries: int) -> str:
+        both = [f"{numbers[rows[each]]:g} ({column.origin.of(rows[each])})" for each in entries]
+        return f"has two labels: {' and '.join(both)}. Delete one, or date them with `time`."
+
+    return np.append(distinct, np.nan)[one_each(nodes[rows], codes, index, complaint)]
 
 
 def _are_integers(names: Iterable[str]) -> bool:

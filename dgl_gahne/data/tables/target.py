@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from dgl_gahne.config.tables import LabelTable, NodeTable, Split
+from dgl_gahne.data.ranges import numeric_labels, one_class
 from dgl_gahne.data.tables.column import Column, Items
 from dgl_gahne.data.tables.column_names import MissingColumnError
 from dgl_gahne.data.tables.ids import NodeIndex, collect, positions
-from dgl_gahne.data.tables.labels import read_labels
+from dgl_gahne.data.tables.labels import read_labels, read_numbers
 from dgl_gahne.data.tables.node_column import NodeColumn
 from dgl_gahne.data.tables.sources import MissingFileError
 from dgl_gahne.data.tables.spelling import doubts, examples
@@ -70,14 +71,18 @@ class Target:
                 "The model would read the answer from it: take it out there."
             )
 
-    def labels(self, split: Split, index: NodeIndex) -> Labels | None:
+    def labels(self, split: Split, index: NodeIndex, numeric: bool = False) -> Labels | None:
         config, cells, notes = self.config, self.cells, self.loader.notes
         if self.optional:
             index = replace(index, drop_unknown=True)
             if cells.ids is None and len(cells.column) != len(index) - index.added:
                 notes.append(f"labels: left out, as {config.title} no longer has one row a node")
                 return None
-        classes, values = read_labels(config, cells.column, cells.nodes(index), index, notes)
+        if numeric:
+            numbers = read_numbers(config, cells.column, cells.nodes(index), index)
+            values = one_class(numbers)
+        else:
+            classes, values = read_labels(config, cells.column, cells.nodes(index), index, notes)
         tables = config, self.node_table
         parts = read_split(split, tables, values, index, self.loader, self.optional)
         if not self.optional and TRAIN not in parts:
@@ -85,6 +90,8 @@ class Target:
                 f"No {index.node_type} is both labelled and in the training split. Check the "
                 f"column '{config.column}' of {config.title}, and `data.split`."
             )
+        if numeric:
+            return numeric_labels(index.node_type, numbers, parts)
         return Labels(index.node_type, classes, values, parts)
 
 

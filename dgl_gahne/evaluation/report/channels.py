@@ -6,14 +6,16 @@ from dgl_gahne.evaluation.report.silencing import convolutions, silence_channels
 from dgl_gahne.graph.data import VALID
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.nn.aggregators import Attention
-from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.tasks.labelled import LabelTask
 
 
-def _add_effects(section: Section, model: NetworkModel, task: Classification) -> None:
+def _add_effects(section: Section, model: NetworkModel, task: LabelTask) -> None:
     split, nodes = first_split(model.graph, VALID)
     if (measured := silence_channels(model, task, nodes)) is None:
         section.explanation = "The model is too large for a quick measure of each channel's effect."
         return
+    score, title, form = task.main_score
+    unit, factor, change = (", points", 100, "+.1f") if "%" in form else ("", 1, "+.3g")
     intact, without = measured.intact, measured.without
     rise = {t: scores["loss"] - intact["loss"] for t, scores in without.items()}
     largest = max(map(abs, rise.values())) or 1
@@ -24,22 +26,22 @@ def _add_effects(section: Section, model: NetworkModel, task: Classification) ->
         "are left out. The whole-graph branch and any structure inputs still see its edges, so "
         f"this is less than losing the relation. On {some_of(measured.nodes, len(nodes), split)} "
         f"with {neighbours} neighbours a relation: loss {intact['loss']:.4f}, "
-        f"Micro-F1 {intact['micro_f1']:.1%}."
+        f"{title} {intact[score]:{form}}."
     )
     if len(rise) < (count := len(section.rows)):
         section.explanation += f" Listed: the {len(rise)} of {count:,} with the largest output."
-    section.header = [*section.header, "Change in loss", "Change in Micro-F1, points"]
+    section.header = [*section.header, "Change in loss", f"Change in {title}{unit}"]
     section.rows = [
         [
             *section.rows[t],
             Cell.number(rise[t], "+.4f", rise[t] / largest),
-            Cell.number(100 * (without[t]["micro_f1"] - intact["micro_f1"]), "+.1f"),
+            Cell.number(factor * (without[t][score] - intact[score]), change),
         ]
         for t in sorted(rise, key=lambda t: -rise[t])
     ]
 
 
-def channel_table(model: NetworkModel, task: Classification | None) -> Section | None:
+def channel_table(model: NetworkModel, task: LabelTask | None) -> Section | None:
     graph, network = model.graph, model.network
     if convolutions(network):
         pairs = zip(graph.schema.channels, graph.edge_counts, strict=True)

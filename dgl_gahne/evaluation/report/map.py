@@ -29,9 +29,9 @@ def _plot(
     return Section("Embeddings", explanation, names, dots=dots)
 
 
-def _by_class(graph: PreparedGraph, vectors: np.ndarray, labels: Labels) -> Section | None:
+def _by_class(graph: PreparedGraph, vectors: NodeVectors, labels: Labels) -> Section | None:
     split, nodes = first_split(graph, TEST, VALID)
-    nodes = nodes - graph.offset_of(labels.node_type)
+    nodes = nodes - graph.label_start
     candidates = sample(nodes, min(_MOST_PLOT_CANDIDATES, MOST_LOGITS // len(labels.classes)))
     values = labels.values[candidates]
     sizes = values.sum(axis=0) if labels.multi_label else np.bincount(values)
@@ -43,12 +43,13 @@ def _by_class(graph: PreparedGraph, vectors: np.ndarray, labels: Labels) -> Sect
     rarest_first = np.argsort(belongs.sum(axis=0), kind="stable")
     groups = rarest_first[strata_of(belongs)[rows]]
     names, plotted = [str(labels.classes[c]) for c in shown], candidates[rows]
-    ids = graph.ids(graph.schema.type_number(labels.node_type), plotted).to_pylist()
+    ids = graph.label_keys(plotted)["id"].to_pylist()
     subject = some_of(len(rows), len(nodes), split)
     if len(shown) < np.count_nonzero(sizes):
         subject += f", drawn from the {len(shown)} largest classes"
-    subject += f", coloured by {'their rarest' if labels.multi_label else 'their'} true class"
-    return _plot(subject, vectors[plotted], ids, groups, names)
+    whose = "their rarest" if labels.multi_label else "their"
+    subject += f", coloured by {whose} true {'class' if labels.numbers is None else 'number'}"
+    return _plot(subject, vectors[plotted + graph.label_start], ids, groups, names)
 
 
 def _by_type(graph: PreparedGraph, embeddings: dict[str, np.ndarray]) -> Section | None:
@@ -74,5 +75,5 @@ def _by_type(graph: PreparedGraph, embeddings: dict[str, np.ndarray]) -> Section
 
 def embedding_map(vectors: NodeVectors) -> Section | None:
     graph, labels = vectors.graph, vectors.graph.labels
-    by_class = _by_class(graph, vectors.by_type[labels.node_type], labels) if labels else None
+    by_class = _by_class(graph, vectors, labels) if labels else None
     return by_class or _by_type(graph, vectors.by_type)

@@ -10,6 +10,7 @@ from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.evaluation.report.channels import channel_table
 from dgl_gahne.evaluation.report.charts import COLOURS
+from dgl_gahne.evaluation.report.fit import fit_table
 from dgl_gahne.evaluation.report.map import embedding_map
 from dgl_gahne.evaluation.report.scores import (
     baseline_table,
@@ -23,6 +24,8 @@ from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.models.base import Model
 from dgl_gahne.tasks.base import Task
 from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.tasks.labelled import LabelTask
+from dgl_gahne.tasks.regression import Regression
 
 
 def render(
@@ -33,14 +36,16 @@ def render(
     classifier = next((task for task in tasks if isinstance(task, Classification)), None)
     probed = classifier is not None and classifier not in trained
     subjects = [f"links of {len(graph.links.relations):,} relation(s)"] if graph.links else []
-    if graph.labels and classifier in trained:
-        subjects.insert(0, f"{len(graph.labels.classes):,} classes of {graph.labels.node_type}")
+    on_labels = next((task for task in trained if isinstance(task, LabelTask)), None)
+    if on_labels:
+        subjects.insert(0, on_labels.subject)
     sections = [
-        baseline_table(metrics),
+        baseline_table(metrics, graph.labels),
         link_table(metrics),
         curves(metrics, dropout=isinstance(model, NetworkModel) and config.model.dropout > 0),
         classifier and class_table(classifier, vectors),
-        isinstance(model, NetworkModel) and channel_table(model, None if probed else classifier),
+        isinstance(on_labels, Regression) and fit_table(on_labels, vectors),
+        isinstance(model, NetworkModel) and channel_table(model, on_labels),
         embedding_map(vectors),
     ]
     loader = jinja2.FileSystemLoader(Path(__file__).parent)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from dgl_gahne.evaluation import regression_baselines
 from dgl_gahne.evaluation.report.charts import Cell, Section, line_chart
 from dgl_gahne.evaluation.simple_baselines import BASELINES
 from dgl_gahne.graph.data import SPLITS, TEST, TRAIN, VALID, Labels
@@ -12,11 +13,12 @@ from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.ops.indices import sample_rows
 from dgl_gahne.tasks.class_scores import ClassCounts
 from dgl_gahne.tasks.classification import Classification
-from dgl_gahne.tasks.score_names import CLASSIFIER_SCORES, TITLES
+from dgl_gahne.tasks.score_names import CLASSIFIER_SCORES, REGRESSION_SCORES, TITLES
 
 MOST_LOGITS = 30_000_000
 _MOST_SCORED_NODES, _MOST_LISTED_CLASSES = 200_000, 1000
 _SPLIT_NAMES = {TRAIN: "training", VALID: "validation", TEST: "test"}
+_TITLES = TITLES | REGRESSION_SCORES
 _CURVES = {
     "Validation scores": ["micro_f1", "macro_f1", "average_precision"],
     "Validation links": ["mrr", "hits@10", "auc"],
@@ -40,10 +42,11 @@ def some_of(count: int, total: int, split: str) -> str:
 def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, str, str]]:
     """Cards of a title, a figure and a detail."""
     test, valid, cards = metrics["test"], metrics["valid"], []
-    names = TITLES | {"accuracy": "exact match" if labels and labels.multi_label else "accuracy"}
+    names = _TITLES | {"accuracy": "exact match" if labels and labels.multi_label else "accuracy"}
     majority = metrics.get("baselines", {}).get("majority", {}).get("test", {})
     for key in (key for key in valid | test if key != "loss"):
         name, form = names.get(key, key), ".1%" if key in CLASSIFIER_SCORES else ".3f"
+        form = _form(key) if key in REGRESSION_SCORES else form
         if key in test:
             detail = f"validation {valid[key]:{form}}" if key in valid else ""
             if key in majority:
@@ -61,24 +64,30 @@ def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, 
     ]
 
 
-def baseline_table(metrics: dict[str, Any]) -> Section | None:
-    if "majority" not in (baselines := metrics.get("baselines", {})):
+def _form(key: str) -> str:
+    return ".4g" if key in REGRESSION_SCORES else ".1%"
+
+
+def baseline_table(metrics: dict[str, Any], labels: Labels | None) -> Section | None:
+    if labels is None or "linear" not in (baselines := metrics.get("baselines", {})):
         return None
-    split = "test" if baselines["majority"]["test"] else "valid"
-    keys = list(baselines["majority"][split])
+    split = "test" if baselines["linear"]["test"] else "valid"
+    keys, names = list(baselines["linear"][split]), BASELINES | regression_baselines.BASELINES
     models = {"This run": metrics} | {
-        BASELINES[name].capitalize(): baselines[name] for name in BASELINES
+        names[name].capitalize(): scores for name, scores in baselines.items() if name in names
     }
+    method = "classifier" if labels.numbers is None else "regression"
+    inputs = "its neighbours' ids" if labels.times is None else "its history up to the label's time"
     rows = [
-        [Cell(name), *(Cell.number(scores[split][key], ".1%") for key in keys)]
+        [Cell(name), *(Cell.number(scores[split][key], _form(key)) for key in keys)]
         for name, scores in models.items()
     ]
     explanation = (
-        f"On the {_SPLIT_NAMES[SPLITS.index(split)]} nodes. The linear model is a ridge classifier "
-        f"on a node's features and its neighbours' ids, fitted on "
+        f"On the {_SPLIT_NAMES[SPLITS.index(split)]} nodes. The linear model is a ridge {method} "
+        f"on a node's features and {inputs}, fitted on "
         f"{baselines['linear']['training_nodes']:,} training nodes."
     )
-    return Section("Baselines", explanation, ["Model", *(TITLES[key] for key in keys)], rows)
+    return Section("Baselines", explanation, ["Model", *(_TITLES[key] for key in keys)], rows)
 
 
 def link_table(metrics: dict[str, Any]) -> Section | None:
@@ -108,9 +117,9 @@ def curves(metrics: dict[str, Any], dropout: bool) -> Section | None:
     training = [record["train_loss"] for record in history]
     wanted = {"Loss": {"training": training, "validation": valid.pop("loss", [None])}}
     for title, keys in (
-        _CURVES | {f"Validation {k}": [k] for k in valid if k not in TITLES}
+        _CURVES | {f"Validation {_TITLES.get(k, k)}": [k] for k in valid if k not in TITLES}
     ).items():
-        wanted[title] = {TITLES.get(key, key): valid[key] for key in keys if key in valid}
+        wanted[title] = {_TITLES.get(key, key): valid[key] for key in keys if key in valid}
     charts = [
         line_chart(title, whole, metrics["best_epoch"])
         for title, series in wanted.items()

@@ -18,7 +18,7 @@ from dgl_gahne.nn import GahneConv
 from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import Batch, Layout
 from dgl_gahne.tasks.base import Scores
-from dgl_gahne.tasks.classification import Classification
+from dgl_gahne.tasks.labelled import LabelTask
 
 _MOST_SILENCED = 24  # each costs a forward pass
 _MOST_SEEDS, _FIRST_SEEDS = 2000, 32
@@ -96,9 +96,7 @@ def _bounded_batch(
 
 
 @torch.no_grad()
-def silence_channels(
-    model: NetworkModel, task: Classification, nodes: np.ndarray
-) -> Silencing | None:
+def silence_channels(model: NetworkModel, task: LabelTask, nodes: np.ndarray) -> Silencing | None:
     """Measure on a sample of `nodes`, the global numbers of labelled nodes.
 
     Every pass reads the same batch, so the noise of sampling cancels in the differences. None if
