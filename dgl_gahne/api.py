@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dgl_gahne.config.loading import load_config
+from dgl_gahne.config.loading import as_of_override, load_config
 from dgl_gahne.config.schema import Config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.inference.embeddings import Embeddings
@@ -103,9 +103,18 @@ class Run:
         return self.embeddings.predictions()
 
     def embed(
-        self, out: str | Path, *overrides: str, frames: Frames | None = None, graph: Any = None
+        self,
+        out: str | Path,
+        *overrides: str,
+        frames: Frames | None = None,
+        graph: Any = None,
+        as_of: Any = None,
     ) -> Embeddings:
-        """As `gahne embed`: export to the folder `out` for changed files, `frames` or `graph`."""
+        """As `gahne embed`: export to the folder `out` for changed files, `frames` or `graph`.
+
+        as_of: for dated data, a date or its text. What is dated later is left out.
+        """
+        overrides = (*overrides, *as_of_override(as_of))
         load_graph = _graph_loader(
             load_config(self._folder.config, _checked(overrides)), frames, graph
         )

@@ -28,10 +28,11 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _embed(arguments: argparse.Namespace) -> None:
-    from dgl_gahne.config.loading import load_config
+    from dgl_gahne.config.loading import as_of_override, load_config
     from dgl_gahne.storage.run_folder import RunFolder
 
     run = RunFolder.open(arguments.run)
+    arguments.overrides += as_of_override(arguments.as_of)
     load_config(run.config, arguments.overrides)
     from dgl_gahne.jobs.embed import embed
 
@@ -158,6 +159,7 @@ def _parser() -> argparse.ArgumentParser:
     embed = command("embed", _embed, "Export from a finished run, also for changed tables.")
     embed.add_argument("run", type=Path, metavar="RUN", help="the run's folder")
     embed.add_argument("--out", type=Path, required=True, metavar="DIR")
+    embed.add_argument("--as-of", metavar="DATE", help="leave out what is dated later")
 
     inspect = command("inspect", _inspect, "Describe the graph and the run, without training.")
     inspect.add_argument("--config", type=Path, required=True, metavar="FILE")

@@ -1,6 +1,7 @@
 """From a YAML file and `key.path=value` overrides to a checked Config."""
 
 import copy
+import json
 import re
 from collections.abc import Iterable, Mapping
 from itertools import chain
@@ -132,6 +133,11 @@ def apply_override(settings: dict[str, Any], override: str) -> None:
         node[int(last) if isinstance(node, list) else last] = value
     except (IndexError, TypeError, ValueError) as error:
         raise GahneError(f"The override {key} names nothing in the config.") from error
+
+
+def as_of_override(date: object) -> list[str]:
+    """In quotes, so that YAML leaves any spelling as it is."""
+    return [] if date is None else [f"data.as_of={json.dumps(str(date))}"]
 
 
 def load_config(source: str | Path | Mapping[str, Any], overrides: Iterable[str] = ()) -> Config:

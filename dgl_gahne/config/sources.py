@@ -79,6 +79,13 @@ class CollectionSection(DataSection):
     split: Split = Field(Split.model_validate({}), description="How labelled graphs are divided.")
     download: list[Download] = Field([], description="Files to fetch when `root` is not set.")
 
+    @model_validator(mode="after")
+    def _is_undated(self) -> "CollectionSection":
+        labels = getattr(self, "labels", None)
+        if self.split.has_dates or (labels and (labels.time or labels.horizon is not None)):
+            raise ValueError("a collection of graphs takes no dates")
+        return self
+
 
 class CollectionData(CollectionSection):
     """A collection of graphs in the user's tables."""

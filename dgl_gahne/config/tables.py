@@ -1,10 +1,11 @@
 """The `tables` data source."""
 
 from collections.abc import Iterable
+from datetime import date
 from textwrap import shorten
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from dgl_gahne.config.addresses import Address
 from dgl_gahne.config.base import DataSection, Section
@@ -19,6 +20,8 @@ DATABASE = (
 _LIST_SEPARATOR = "The text between the items of a cell that holds several, as in `a|b|c`."
 _ARRAY_SUFFIXES = (".npy", ".npz")
 
+# YAML reads 2021-03-04 as a date, and the reader of `time` columns takes text.
+Date = Annotated[str, BeforeValidator(lambda v: v.isoformat() if isinstance(v, date) else v)]
 FeatureKind = Literal["number", "category", "date", "text", "vector"]
 
 
@@ -67,6 +70,12 @@ class TableFile(Section):
     encoding: str = Field("utf-8", description="The text encoding, such as `cp1252` or `utf-16`.")
     unique_by: str | None = Field(
         None, description="A column: of the rows that share a value in it, only the first is read."
+    )
+
+    time_format: str | None = Field(
+        None,
+        description="A `strptime` pattern for the `time` column, such as `%d/%m/%Y`. Default: what "
+        "fits the column.",
     )
 
     @property
@@ -176,13 +185,16 @@ class NodeTable(TableFile):
     features: list[Feature] = Field(
         [], description="Column names, `.npy` or `.npz` files, or entries with settings."
     )
+    time: str | None = Field(
+        None, description="A column of [dates](time.md): a node and its edges exist from then on."
+    )
 
     @model_validator(mode="after")
     def _complete(self) -> "NodeTable":
         if self.title and self.id is None:
             raise ValueError("give `id`, the column of `file` that holds the node ids")
         arrays_only = self.features and all(feature.file for feature in self.features)
-        if not self.title and (self.id is not None or not arrays_only):
+        if not self.title and (self.id is not None or self.time or not arrays_only):
             raise ValueError("give `file`, the table of these nodes")
         names = [feature.name for feature in self.features]
         if repeated := [name for name in names if names.count(name) > 1]:
@@ -218,6 +230,9 @@ class EdgeTable(TableFile):
         description="For a given link split. Edges of `valid` and `test` are scored, and are no "
         "part of the graph.",
     )
+    time: str | None = Field(
+        None, description="A column of [dates](time.md): an edge exists from then on."
+    )
     adjacency_list: bool = Field(
         False,
         description="Whether each line of the text file is a source followed by all its "
@@ -232,11 +247,11 @@ class EdgeTable(TableFile):
     def columns(self) -> list[str | None]:
         """All that are read."""
         given = (each.column for each in (self.name, self.split) if isinstance(each, FromColumn))
-        return [self.src.column, self.dst.column, self.weight, *given]
+        return [self.src.column, self.dst.column, self.weight, self.time, *given]
 
     @model_validator(mode="after")
     def _adjacency_has_two_columns(self) -> "EdgeTable":
-        if self.adjacency_list and self.columns != ["0", "1", None]:
+        if self.adjacency_list and self.columns != ["0", "1", None, None]:
             raise ValueError("an `adjacency_list` has only the columns 0, for `src`, and 1")
         return self
 
@@ -258,6 +273,18 @@ class LabelTable(TableFile):
     )
     classes: list[str] | None = Field(
         None, min_length=1, description="Use only these classes. Default: all."
+    )
+    time: str | None = Field(
+        None,
+        description="A column of [dates](time.md): each row is predicted from what is known by "
+        "then, and a node may have many. Default: the node's own `time`, if it has one.",
+    )
+    horizon: float | None = Field(
+        None,
+        ge=0,
+        le=36_500,
+        description="The days after its time by which a dated label is known. From then on it is "
+        "an input to later predictions. Default: labels are no inputs.",
     )
 
 
@@ -309,6 +336,20 @@ class Split(Section):
         None, description="The test nodes. Default with `train_ids`: all other labelled nodes."
     )
 
+    valid_from: Date | None = Field(
+        None,
+        description="The [date](time.md#splits) from which dated labels, or without labels dated "
+        "links, are for validation. Default: the latest share before `test_from`.",
+    )
+    test_from: Date | None = Field(
+        None,
+        description="Likewise for the test. Default: the latest share, or none after `valid_from`.",
+    )
+
+    @property
+    def has_dates(self) -> bool:
+        return self.valid_from is not None or self.test_from is not None
+
     @property
     def id_files(self) -> tuple[IdFile | None, ...]:
         return self.train_ids, self.valid_ids, self.test_ids
@@ -320,6 +361,8 @@ class Split(Section):
         if any(self.id_files) and not self.train_ids:
             raise ValueError("`valid_ids` and `test_ids` need `train_ids`")
         drawn = self.column is None and not self.train_ids
+        if self.has_dates and not drawn:
+            raise ValueError("give either dates, a `column` or id files")
         if self.test is not None and not drawn:
             raise ValueError(
                 "`test` is a share of a drawn split: drop it with `column` or id files"
@@ -366,6 +409,34 @@ class TablesData(DataSection):
         [], description="Set by the Python API: the `file` names that stand for pandas frames."
     )
     download: list[Download] = Field([], description="Files to fetch when `root` is not set.")
+    as_of: Date | None = Field(
+        None, description="Set by `gahne embed --as-of`: what is dated later is left out."
+    )
+
+    @property
+    def is_dated(self) -> bool:
+        tables = [*self.nodes.values(), *self.edges, self.labels]
+        return any(getattr(table, "time", None) for table in tables)
+
+    @property
+    def has_dated_labels(self) -> bool:
+        table = self.labels and self.nodes.get(self.labels.type)
+        return bool(self.labels and (self.labels.time or (table and table.time)))
+
+    @model_validator(mode="after")
+    def _has_times(self) -> "TablesData":
+        labels, needs = self.labels, "need a `time` on the labels or on the labelled nodes"
+        if self.as_of is not None and not self.is_dated:
+            raise ValueError("`as_of` needs dates, and no table has a `time`")
+        if labels and labels.horizon is not None and not self.has_dated_labels:
+            raise ValueError(f"labels with a `horizon` {needs}")
+        if self.split.has_dates and labels and not self.has_dated_labels:
+            raise ValueError(f"the dates of `split` {needs}")
+        if self.split.has_dates and not self.is_dated:
+            raise ValueError("the dates of `split` need a `time` on the edges or on the nodes")
+        if self.split.has_dates and not labels and any(e.split != "train" for e in self.edges):
+            raise ValueError("give either the dates of `split`, or a `split` of the edges")
+        return self
 
     @property
     def node_types(self) -> list[str]:

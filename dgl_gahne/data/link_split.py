@@ -201,6 +201,20 @@ def _links_two_nodes(graph: PreparedGraph, channel: int) -> bool:
     return bool(((edges.src != edges.dst) | (edges.src_type != edges.dst_type)).any())
 
 
+def _scored_by_date(graph: PreparedGraph, predicted: tuple[int, ...]) -> PreparedGraph:
+    """The dates hold out the later edges of all relations, and only the predicted ones count."""
+    held_out = {}
+    for name, edges in graph.held_out.items():
+        own = np.isin(edges.relation, predicted)
+        held_out[name] = HeldOutEdges(edges.relation[own], edges.src[own], edges.dst[own])
+    if not any(len(edges.src) for edges in held_out.values()):
+        raise GahneError(
+            "link.relations: links are split by date, and these relations have no later link "
+            "between earlier nodes. Name a dated relation, or take `time` out of the config."
+        )
+    return replace(graph, held_out=held_out)
+
+
 def hold_out_links(graph: PreparedGraph, config: LinkConfig) -> PreparedGraph:
     """The graph to train on, with its `links`. It is built once, beside `graph`'s own files."""
     if graph.num_edges > _MOST_EDGES:
@@ -209,6 +223,8 @@ def hold_out_links(graph: PreparedGraph, config: LinkConfig) -> PreparedGraph:
             f"{sum(graph.edge_counts):,}."
         )
     predicted = predicted_relations(graph.schema, config)
+    if graph.links_by_date:
+        graph = _scored_by_date(graph, predicted)
     left, held_out = _split(graph, predicted, drawn_shares(graph, config))
     if not any(_links_two_nodes(left, channel) for channel in predicted):
         raise GahneError("Link training needs edges between two nodes, and none is left to it.")

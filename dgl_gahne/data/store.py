@@ -11,6 +11,7 @@ import scipy.sparse
 from pydantic import TypeAdapter
 
 from dgl_gahne.data.csc import open_etype, write_etype
+from dgl_gahne.data.dated_store import open_timeline, write_dated_etype, write_timeline
 from dgl_gahne.data.spaces import write_space
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import TRAIN, GraphData, HeldOutEdges, Labels, Relation
@@ -22,7 +23,7 @@ from dgl_gahne.storage import files
 STORE_VERSION = 3
 _INT32_MAX = np.iinfo(np.int32).max
 _MOST_RELATIONS = 2000
-_LABEL_ARRAYS = ("numbers",)  # those that only some labels have
+_LABEL_ARRAYS = ("numbers", "nodes", "times")  # those that only some labels have
 _CSR = ("data", "indices", "indptr")
 
 
@@ -38,7 +39,11 @@ def _check(data: GraphData) -> None:
 
 
 def write_etypes(
-    folder: Path, schema: Schema, counts: Sequence[int], relations: list[Relation]
+    folder: Path,
+    schema: Schema,
+    counts: Sequence[int],
+    relations: list[Relation],
+    dated: bool = False,
 ) -> None:
     """`relations` has one for each channel."""
     # DGL wants one integer type for the whole graph, wide enough for any edge type's edge count.
@@ -49,9 +54,9 @@ def write_etypes(
         if etype.src != etype.dst:
             direction = "forward" if into == channel.dst_type else "backward"
         nodes = counts[etype.dst]
-        write_etype(
-            folder / f"etype-{index}", relations[etype.channel], direction, nodes, index_type
-        )
+        edges = relations[etype.channel]
+        write = write_dated_etype if dated and edges.time is not None else write_etype
+        write(folder / f"etype-{index}", edges, direction, nodes, index_type)
     for relation in relations:
         files.release(relation.src)
         files.release(relation.dst)
@@ -131,7 +136,7 @@ def write_store(folder: Path, data: GraphData, directed: Collection[str]) -> Non
     relations = [by_key[c.src_type, c.relation, c.dst_type] for c in schema.channels]
     nodes = list(data.nodes.values())
     counts = [int(found.count) for found in nodes]
-    write_etypes(folder, schema, counts, relations)
+    write_etypes(folder, schema, counts, relations, data.period is not None)
     channels = np.unique(schema.relation_of)  # of each relation, the first
     held_out = {n: replace(e, relation=channels[e.relation]) for n, e in data.held_out.items()}
     write_held_out(folder, held_out)
@@ -162,6 +167,7 @@ def write_store(folder: Path, data: GraphData, directed: Collection[str]) -> Non
         "feature_spans": {name: found.feature_spans for name, found in data.nodes.items()},
         "sparse": [{name: m.shape for name, m in found.sparse.items()} for found in nodes],
         "notes": data.notes,
+        "timeline": write_timeline(folder, data),
         "held_out": {name: edges.wrong_src is not None for name, edges in held_out.items()},
     }
     files.write_json(folder / "graph.json", description)
@@ -201,4 +207,7 @@ def open_store(folder: Path, fingerprint: str) -> PreparedGraph:
         sparse=tuple(_open_sparse(folder, *each) for each in enumerate(described["sparse"])),
         notes=described["notes"],
         held_out=open_held_out(folder, described["held_out"]),
+        timeline=open_timeline(
+            folder, described.get("timeline"), len(schema.etypes), len(schema.node_types)
+        ),
     )

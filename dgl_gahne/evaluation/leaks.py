@@ -136,4 +136,7 @@ def find_leaks(graph: PreparedGraph) -> list[Leak]:
     """Among the labelled type's own features and relations, on a bounded sample."""
     if graph.labels is None or not (graph.labels.split == TRAIN).any():
         return []
+    rows, count = graph.labels.nodes, len(graph.labels.split)
+    if rows is not None and not np.array_equal(rows, np.arange(count)):
+        return []  # with several rows a node, its own inputs would seem to mark its class
     return [leak for leak in _candidates(graph, graph.labels) if leak.classes]

@@ -1,14 +1,22 @@
 """A graph as a data source delivers it. Any array may be memory-mapped."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from dgl_gahne.graph.timeline import Period
+
 SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST = range(3)
 NO_SPLIT = -1
+
+
+def _take(record: Any, index: np.ndarray | slice) -> Any:
+    """A copy of a dataclass, with only these entries of each of its arrays."""
+    arrays = {name: a for name, a in vars(record).items() if isinstance(a, np.ndarray)}
+    return replace(record, **{name: array[index] for name, array in arrays.items()})
 
 
 @dataclass
@@ -22,6 +30,7 @@ class NodeSet:
     feature_spans: dict[str, tuple[int, int]] = field(default_factory=dict)
     # By name, the CSR matrices [count, a width] of which `features` holds only a projection.
     sparse: dict[str, Any] = field(default_factory=dict)
+    time: np.ndarray | None = None  # [count]: since when each exists
 
 
 @dataclass
@@ -34,6 +43,10 @@ class Relation:
     src: np.ndarray  # [edges], integer node numbers
     dst: np.ndarray  # [edges]
     weight: np.ndarray | None = None  # [edges], float32, finite and above 0
+    time: np.ndarray | None = None  # [edges]: since when each exists
+
+    def take(self, edges: np.ndarray | slice) -> "Relation":
+        return _take(self, edges)
 
 
 @dataclass
@@ -56,6 +69,9 @@ class Labels:
     def multi_label(self) -> bool:
         return self.values.ndim == 2
 
+    def take(self, entries: np.ndarray) -> "Labels":
+        return _take(self, entries)
+
 
 @dataclass
 class HeldOutEdges:
@@ -67,6 +83,12 @@ class HeldOutEdges:
     # [edges, a count]: a benchmark's own wrong sources and destinations, to rank each edge among.
     wrong_src: np.ndarray | None = None
     wrong_dst: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, relations: list[Relation]) -> "HeldOutEdges":
+        """From some edges of each of a graph's relations. Repeats count once."""
+        rows = [[np.full(len(each.src), n), each.src, each.dst] for n, each in enumerate(relations)]
+        return cls(*np.unique(np.concatenate(rows, axis=1), axis=1))
 
     def of(self, relation: int, like: Relation) -> Relation:
         mine = self.relation == relation
@@ -86,3 +108,4 @@ class GraphData:
     notes: list[str] = field(default_factory=list)  # lines for the start-up summary
     # A given link split, under "valid", "test" or both.
     held_out: dict[str, HeldOutEdges] = field(default_factory=dict)
+    period: Period | None = None  # with dated labels. Only then are the times of edges stored

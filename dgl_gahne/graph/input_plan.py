@@ -37,6 +37,7 @@ class InputPlan:
     widths: tuple[int, ...]  # of each type's own features, 0 without; a space is named by its type
     spaces: tuple[tuple[int, ...], ...]  # the spaces in which each type has a vector
     also_learned: tuple[int, ...] = ()  # types that learn rows beside their features
+    timed: bool = False  # whether the shared space holds degrees and ages, and not the structure
 
     @classmethod
     def of(cls, schema: Schema, widths: Sequence[int], borrow: bool) -> "InputPlan":
@@ -64,7 +65,7 @@ class InputPlan:
 
     @property
     def has_structure(self) -> bool:
-        return len(self.widths) > len(self.spaces)
+        return len(self.widths) > len(self.spaces) and not self.timed
 
     @property
     def has_fixed(self) -> bool:

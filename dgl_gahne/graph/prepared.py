@@ -1,6 +1,7 @@
 """A prepared graph: read-only arrays that all ranks of a host map from the same files.
 
 A node has a number within its type, and a *global* number: the types laid end to end.
+The rows of dated labels get the global numbers after those of the nodes.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ import scipy.sparse
 from dgl_gahne.graph.data import HeldOutEdges, Labels, Relation
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.schema import Schema
+from dgl_gahne.graph.timeline import ALWAYS, DATES, Timeline
 
 # Bounds the index arrays of one chunk to some tens of megabytes.
 _EDGES_IN_CHUNK = 1 << 20
@@ -112,6 +114,7 @@ class PreparedGraph:
     seen_pairs: np.ndarray | None = None
     links: Links | None = None  # in link training, where `adjacency` lacks the held-out edges
     whole: "PreparedGraph | None" = None  # then the graph with them, whose life keeps the files
+    timeline: Timeline | None = None  # with dated labels
 
     @cached_property
     def offsets(self) -> np.ndarray:
@@ -125,12 +128,19 @@ class PreparedGraph:
     @property
     def is_small(self) -> bool:
         """Whether one step over the whole graph takes well under a second on a laptop."""
+        if self.timeline:
+            return self.timeline.period.training_edges <= _SMALL_EDGES
         return self.num_edges <= _SMALL_EDGES and self.num_nodes <= _SMALL_NODES
 
     @property
     def num_edges(self) -> int:
         """Counted in both directions."""
         return sum(len(adjacency.sources) for adjacency in self.adjacency)
+
+    @property
+    def links_by_date(self) -> bool:
+        """Whether `held_out` has the links that come after the graph's end."""
+        return bool(self.encoders.get(DATES, {}).get("by_date"))
 
     def ids(self, node_type: int, nodes: np.ndarray) -> pa.Array:
         """The user's ids of some of one type's nodes."""
@@ -201,17 +211,22 @@ class PreparedGraph:
     def label_start(self) -> int:
         """The global number that the first entry of the labels' arrays belongs to."""
         assert self.labels is not None
-        return self.offset_of(self.labels.node_type)
+        return self.num_nodes if self.timeline else self.offset_of(self.labels.node_type)
 
     def predicted_nodes(self) -> np.ndarray:
         """The global numbers of all that get a prediction, with a label or without."""
         assert self.labels is not None
-        return np.arange(len(self.labels.split), dtype=np.int32) + self.label_start
+        first = self.timeline.period.first_predicted if self.timeline else 0
+        return np.arange(first, len(self.labels.split), dtype=np.int32) + self.label_start
 
     def label_keys(self, rows: np.ndarray) -> dict[str, pa.Array]:
         """The columns that name some entries of the labels' arrays in a file."""
         assert self.labels is not None
-        return {"id": self.exported_ids(self.schema.type_number(self.labels.node_type), rows)}
+        labels, node_type = self.labels, self.schema.type_number(self.labels.node_type)
+        if labels.nodes is None or labels.times is None:
+            return {"id": self.exported_ids(node_type, rows)}
+        times = pa.array(labels.times[rows], pa.timestamp("us"), labels.times[rows] == ALWAYS)
+        return {"id": self.exported_ids(node_type, labels.nodes[rows]), "time": times}
 
     def offset_of(self, node_type: str) -> int:
         return int(self.offsets[self.schema.type_number(node_type)])
@@ -246,7 +261,7 @@ class NodeVectors:
     @cached_property
     def by_type(self) -> dict[str, np.ndarray]:
         """[its nodes, width] for each type whose nodes are all here."""
-        cuts = self.nodes.searchsorted(self.graph.offsets[1:-1].astype(self.nodes.dtype))
-        parts = zip(self.graph.schema.node_types, np.split(self.array, cuts), strict=True)
+        cuts = self.nodes.searchsorted(self.graph.offsets[1:].astype(self.nodes.dtype))
+        parts = zip(self.graph.schema.node_types, np.split(self.array, cuts)[:-1], strict=True)
         counts = iter(self.graph.counts)
         return {name: rows for name, rows in parts if len(rows) == next(counts)}

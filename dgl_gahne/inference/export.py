@@ -7,6 +7,7 @@ from pathlib import Path
 from dgl_gahne.config.schema import ExportConfig
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.graph.schema import Schema
+from dgl_gahne.graph.timeline import date_text
 from dgl_gahne.inference.formats import FORMATS, TypeEmbeddings
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.storage import files
@@ -61,6 +62,8 @@ def write_export(
         "data_fingerprint": graph.fingerprint,
         "generated": graph.generated,
     }
+    if graph.timeline:
+        manifest["as_of"] = date_text(graph.timeline.period.now)
     with ExitStack() as stack:
         staging = folder
         if host_writes and world.local_rank == 0:

@@ -1,6 +1,6 @@
 """Exact embeddings over all neighbours: one layer at a time, a chunk of nodes at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import gettempdir
@@ -59,6 +59,10 @@ class NetworkModel(Model):
             table.numpy()[rows >= 0] = tensors[TABLE].numpy()[rows[rows >= 0]]
         restore(self.module.state_dict(), tensors)
         self.table = place(table, self.network.device)
+
+    def embedder(self, nodes: np.ndarray, batch_size: int) -> Callable[[], NodeVectors]:
+        """A function that embeds `nodes` with the weights as they then are."""
+        return Inference(self, nodes, batch_size).run
 
     def embed(self, types: Sequence[int], batch_size: int) -> NodeVectors:
         return Inference(self, self.graph.of_type(*types), batch_size).run(once=True)

@@ -12,6 +12,7 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inference.dated import DatedModel
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.inputs.exact_labels import leave_one_out
 from dgl_gahne.inputs.labels import KnownLabels, class_codes, code_width, label_inputs
@@ -24,6 +25,7 @@ from dgl_gahne.jobs.changes import (
     structure_owners,
     with_trained_split,
 )
+from dgl_gahne.jobs.dated import check_as_of, dated_sampler, with_all_dates, with_history
 from dgl_gahne.jobs.seen_links import trains_links, with_seen_pairs
 from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, read_model
 from dgl_gahne.models.bilinear import Bilinear
@@ -68,6 +70,8 @@ def exported_graph(config: Config, graph: PreparedGraph) -> PreparedGraph:
 
 
 def build_sampler(spec: ModelSpec, task: Task) -> Sampler:
+    if spec.history:
+        return dated_sampler(spec, task)
     graph, device, network = task.graph, task.world.device, MODELS[spec.config.name]
     order = spec.config.order if network.extended else 1
     fixed: Features | ExactFirstHop | None = None
@@ -92,7 +96,7 @@ def _assemble(spec: ModelSpec, task: Task, sampler: Sampler, table: torch.Tensor
     torch.manual_seed(task.config.train.seed)
     network = MODELS[spec.config.name].build(spec).to(task.world.device)
     task.head = task.build_head(spec.config.hidden).to(task.world.device)
-    return NetworkModel(spec, network, task, sampler, table)
+    return (DatedModel if spec.history else NetworkModel)(spec, network, task, sampler, table)
 
 
 def _scatter_paired_rows(model: NetworkModel) -> None:
@@ -110,6 +114,8 @@ def _scatter_paired_rows(model: NetworkModel) -> None:
 
 
 def _with_skip_inputs(spec: ModelSpec, task: Task) -> ModelSpec:
+    if task.graph.timeline:
+        return with_history(spec, task)
     config, graph, labelled = spec.config, task.graph, task.labelled_type
     types = range(len(graph.counts))
     spaces: list[tuple[int, ...]]
@@ -209,7 +215,10 @@ def trained_model(
 ) -> Model:
     """On the graph that `config` now describes, which may have changed since training."""
     spec, tensors = read_model(run.model, config.model)
+    check_as_of(spec, config)
     graph = load_graph(config.data, spec.fingerprint, spec.encoders)
+    if graph.fingerprint != spec.fingerprint and (whole := with_all_dates(config, graph)):
+        graph = load_graph(whole.data, spec.fingerprint, spec.encoders)
     require_fit(spec, graph)
     changed = graph.fingerprint != spec.fingerprint
     structure = tensors.get(STRUCTURE)

@@ -37,6 +37,8 @@ def _require_equal(what: str, trained: Sequence[object], found: Sequence[object]
 def require_fit(spec: ModelSpec, graph: PreparedGraph) -> None:
     _require_equal("node types", spec.schema.node_types, graph.schema.node_types)
     _require_equal("channels", spec.schema.channels, graph.schema.channels)
+    if (spec.history is None) != (graph.timeline is None):
+        raise GahneError("The labels must be dated both in training and now, or neither time.")
     if spec.plan.widths:
         _require_equal("feature widths", spec.plan.widths[: len(graph.widths)], graph.widths)
 
@@ -142,6 +144,12 @@ def is_another_graph(
     return any(graph.widths) and now is not None and before > 0.1 and now < before / 4
 
 
+def _row_keys(rows: pa.Table) -> pa.Array:
+    """One text for the id and the time of each dated row."""
+    texts = (rows[key].combine_chunks().cast(pa.string()) for key in ("id", "time"))
+    return pc.binary_join_element_wise(*texts, " ")
+
+
 def _no_labels(target: Any, split: np.ndarray) -> Labels:
     name, none = target["node_type"], np.full(len(split), -1)
     if "classes" not in target:
@@ -152,11 +160,17 @@ def _no_labels(target: Any, split: np.ndarray) -> Labels:
 
 def with_trained_split(run: RunFolder, target: Any, graph: PreparedGraph) -> PreparedGraph:
     """The split says what the model saw, so it is that of training, and new nodes have none."""
-    saved, name = _read(run.predictions, "id", "split"), target["node_type"]
-    ids = graph.text_ids(graph.schema.type_number(name))
-    names = saved["split"].take(pc.index_in(ids, saved["id"].combine_chunks()))
+    name, keys = target["node_type"], ["id", "time"] if graph.timeline else ["id"]
+    saved = _read(run.predictions, *keys, "split")
+    if graph.timeline and graph.labels:
+        now = _row_keys(pa.table(graph.label_keys(np.arange(len(graph.labels.split)))))
+        before = _row_keys(saved)
+    else:
+        now, before = graph.text_ids(graph.schema.type_number(name)), saved["id"].combine_chunks()
+    names = saved["split"].take(pc.index_in(now, before))
     split = pc.index_in(names, pa.array(SPLITS)).fill_null(NO_SPLIT).to_numpy().astype(np.int8)
     labels = graph.labels
     if labels is None or labels.node_type != name or not labels.classes:
-        labels = _no_labels(target, split)
+        rows = {"nodes": labels.nodes, "times": labels.times} if labels and graph.timeline else {}
+        labels = replace(_no_labels(target, split), **rows)
     return replace(graph, labels=replace(labels, split=split), trained_classes=len(labels.classes))

@@ -39,6 +39,8 @@ def _step_bytes(graph: PreparedGraph, plan: InputPlan, config: Config) -> float:
     schema, counts = graph.schema, np.array(graph.counts, float)
     size, task = config.sampling.batch_size, task_of(config, graph)
     nodes = np.array(list(map(len, graph.by_type(task.training_nodes()))), float)
+    if graph.timeline:  # whose examples are label rows
+        nodes[task.labelled_type] = task.examples
     if isinstance(size, int):
         nodes = np.minimum(nodes, size + config.link.negatives * bool(task.paired_types))
     fanouts = config.fanouts()

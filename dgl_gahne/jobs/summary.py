@@ -21,11 +21,12 @@ GENERATED = "This graph is generated: its scores say nothing about any real data
 def input_of(plan: InputPlan, node_type: int) -> str:
     width, learned = plan.widths[node_type], plan.is_learned(node_type)
     structure = plan.has_structure
-    borrows = not width and len(plan.spaces[node_type]) > structure
+    borrows = not width and len(plan.spaces[node_type]) > structure + plan.timed
     inputs = {
         f"{width:,} features": width,
         "mean of its neighbours' features": borrows,
         "structure": structure,
+        "degrees and ages": plan.timed,
         "learned rows": learned,
     }
     return " and ".join(name for name, has in inputs.items() if has)

@@ -16,6 +16,7 @@ from dgl_gahne.evaluation.probe import fit_probe
 from dgl_gahne.evaluation.simple_baselines import score_baselines, verdict
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.inference.dated import DatedModel
 from dgl_gahne.inference.export import needed_types, write_export
 from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.jobs.assembly import GraphLoader, join_for, new_model, training_graph
@@ -120,24 +121,23 @@ def _tuned_tasks(job: Job, model: Model, vectors: NodeVectors) -> list[Task]:
     return tasks
 
 
-def _score(
-    job: Job, graph: PreparedGraph, tasks: list[Task], vectors: NodeVectors
-) -> dict[str, Any]:
+def _score(job: Job, model: Model, tasks: list[Task], vectors: NodeVectors) -> dict[str, Any]:
     metrics: dict[str, Any] = {
         split: {k: v for task in tasks for k, v in task.scores(vectors, split, True).items()}
         for split in SPLITS[1:]
     }
+    inputs = model.history_rows if isinstance(model, DatedModel) else None
     for task in tasks if job.writes else ():
         if isinstance(task, Classification):
-            metrics["baselines"] = score_baselines(task)
+            metrics["baselines"] = score_baselines(task, inputs)
             metrics["warning"] = verdict(task, metrics)
         elif isinstance(task, Regression):
-            metrics["baselines"] = regression_baselines.score_baselines(task)
+            metrics["baselines"] = regression_baselines.score_baselines(task, inputs)
             metrics["warning"] = regression_baselines.verdict(metrics)
     for links in (task for task in tasks if isinstance(task, LinkPrediction)):
         add_link_results(links, metrics)
     if tasks:
-        say("\n".join(describe_scores(metrics, graph.generated)))
+        say("\n".join(describe_scores(metrics, model.graph.generated)))
     return metrics
 
 
@@ -151,7 +151,7 @@ def _write_results(job: Job, model: Model, state: TrainingState) -> None:
     outputs = {name: write for each in tasks for name, write in each.outputs(vectors).items()}
     write_predictions = outputs.pop(PREDICTIONS, None)
     write_export(run.embeddings, vectors, outputs, config.export, job.world, job.host_writes)
-    metrics = _score(job, graph, tasks, vectors) | {
+    metrics = _score(job, model, tasks, vectors) | {
         "generated": graph.generated,
         "best_epoch": state.best_epoch,
         "epoch_seconds": [record["seconds"] for record in state.history],

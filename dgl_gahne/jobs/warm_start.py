@@ -72,6 +72,10 @@ class WarmStart:
                 "vectors for changed data."
             )
         self._spec, self._tensors = read_model(run.model, earlier.model)
+        if self._spec.history:
+            raise GahneError(
+                "train.start_from: a run on dated labels cannot be a start. Train anew."
+            )
         self.start = Start(self._spec.fingerprint, self._spec.encoders)  # completed by `model`
         inherited = _inherited(earlier)
         self.config = fill_in(given, inherited)

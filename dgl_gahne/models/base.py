@@ -17,6 +17,7 @@ from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.graph.schema import Schema
+from dgl_gahne.graph.timeline import HistorySpec
 from dgl_gahne.inputs.labels import KnownLabels
 from dgl_gahne.storage import migrations, tensor_file
 
@@ -33,6 +34,7 @@ class Method:
 
     title: ClassVar[str] = ""
     has_task: ClassVar[bool] = False  # or it has an objective of its own, and runs in one process
+    reads_time: ClassVar[bool] = False  # whether it can predict dated labels from their past alone
     matches_ids: ClassVar[bool] = True  # whether an id means the same node in a changed graph
 
     @classmethod
@@ -63,6 +65,7 @@ class ModelSpec:
     known_labels: KnownLabels | None = None  # what the label inputs are computed from
     coherence: float | None = None  # how alike the structure inputs of linked nodes are
     task: Any = None  # the task's own description
+    history: HistorySpec | None = None  # with dated labels
 
     @classmethod
     def of(cls, config: Config, graph: PreparedGraph, plan: InputPlan) -> "ModelSpec":

@@ -14,6 +14,7 @@ from dgl_gahne.graph.schema import Schema
 from dgl_gahne.models.base import ModelSpec
 from dgl_gahne.models.network import Network, State
 from dgl_gahne.nn import GahneConv
+from dgl_gahne.nn.history import HistoryLayer
 from dgl_gahne.nn.label_stack import Blend, LabelStack
 from dgl_gahne.nn.projection import InputProjection
 from dgl_gahne.ops.dropout import drop_rows
@@ -38,7 +39,7 @@ class _TwoBranches(Network):
     weights a and b are learned on the *judges*, training nodes that E_graph is not fitted to.
     """
 
-    extended = True
+    extended = reads_time = True
     carry: Tensor
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -71,6 +72,8 @@ class _TwoBranches(Network):
             self.label_bias = nn.Parameter(torch.zeros(width))
         if blocks and config.label_share == "learned":
             self.blend = Blend()
+        if spec.history and config.own_features:
+            self.history = HistoryLayer(spec.history.width, width, config.dropout)
 
     @classmethod
     def state_tables(cls, schema: Schema, config: ModelConfig) -> int:
@@ -80,6 +83,9 @@ class _TwoBranches(Network):
         rows = project(torch.cat(tuple(state), dim=1), self.fusion_weight) + self.fusion_bias
         if skip is None:
             return rows
+        if skip.history is not None:
+            margins = 0, 0, skip.labels_start, len(rows) - skip.labels_start - len(skip.history)
+            return rows + functional.pad(self.history(skip.history), margins)
         features = [side_by_side([*map(gathered, own)], 0).float() for own in skip.features]
         if any(self._own):
             own = [

@@ -94,6 +94,7 @@ class SkipInputs:
         None  # [nodes, 1] of bool: those that the graph part is not fitted to
     )
     labels_start: int = 0
+    history: Tensor | None = None  # [nodes, a width], with dated labels
 
 
 @dataclass

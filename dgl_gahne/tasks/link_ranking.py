@@ -138,8 +138,11 @@ class LinkScorer:
         ends += [np.stack([edges.src[rows], edges.dst[rows]])] * (etype == schema.opposite(forward))
         return list(np.unique(np.concatenate(ends, axis=1).astype(np.int64), axis=1))
 
-    def _held_out_links(self, etype: int) -> Any:
-        ends = [self._ends(e, np.arange(len(e.src)), etype) for e in self._links.held_out.values()]
+    def _held_out_links(self, etype: int, split: str) -> Any:
+        known = self._links.held_out
+        if self._graph.links_by_date and split == "valid":  # or the test would help pick the epoch
+            known = {split: known[split]}
+        ends = [self._ends(e, np.arange(len(e.src)), etype) for e in known.values()]
         nodes, answers = np.concatenate(ends, axis=1)
         types = self._graph.schema.etypes[etype]
         shape = self._graph.counts[types.dst], self._graph.counts[types.src]
@@ -166,7 +169,7 @@ class LinkScorer:
                 continue
             nodes, right = self._ends(edges, scored, etype)
             asking = distinct(nodes)[world.rank :: world.size]
-            held_out = self._held_out_links(etype) if len(asking) else None
+            held_out = self._held_out_links(etype, split) if len(asking) else None
             for start in range(0, len(asking), _QUERIES_IN_TILE):
                 tile = asking[start : start + _QUERIES_IN_TILE]
                 rows, linked = positions_in(nodes, tile), self._linked(etype, tile, held_out)

@@ -21,6 +21,7 @@ from dgl_gahne.runtime.devices import has_fast_bfloat16
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.tasks.base import Task
 from dgl_gahne.training.link_defaults import for_bilinear, wants_network
+from dgl_gahne.training.time_defaults import dated_plan, refuse_the_future
 
 _PAPER_WEIGHT_DECAY = 5e-4
 _PAPER_TRAINING_NODES = 2_000
@@ -54,6 +55,8 @@ def task_of(config: Config, graph: PreparedGraph, world: World | None = None) ->
 
 def input_plan(task: Task) -> InputPlan:
     """A few features cannot tell the ends of links apart, so those types also learn rows."""
+    if task.graph.timeline:
+        return dated_plan(task)
     plan = task.graph.plan_inputs(borrow=task.config.model.inputs != "learned")
     if task.config.model.inputs == "structure" and not plan.has_structure:  # not yet computed
         plan = plan.with_structure(task.config.model.structure_width)
@@ -126,6 +129,14 @@ def _with_structure(task: Task, config: Config) -> dict[str, Any]:
     }
 
 
+def _with_time(task: Task, config: Config) -> dict[str, Any]:
+    """The schedule is that of undated labels. Nothing is computed ahead from all edges."""
+    rich = all(task.graph.widths[t] >= _RICH_FEATURES for t in task.node_types)
+    values = _with_structure(task, config)
+    del values["model.structure_width"], values["model.own_layer"]
+    return values | {"model.inputs": "mean" if rich else "learned", "sampling.fanout": 10}
+
+
 def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
@@ -168,13 +179,16 @@ def _with_task(config: Config, graph: PreparedGraph) -> Config:
 
 def _for_network(config: Config, graph: PreparedGraph, world: World | None) -> Config:
     network, labelled = MODELS[config.model.name], task_of(config, graph).labelled_type
-    if labelled is None or not network.extended:
+    if labelled is None or not network.extended or graph.timeline:
         config = config.with_values(model={"label_share": 0.0})
     task = task_of(config, graph, world)
     config = task.resolve()
     model = config.model
     network.check_types(graph.schema, model, task.node_types)
-    if model.label_inputs == "leave_one_out":
+    if graph.timeline:
+        config = fill_in(config, _with_time(task, config))
+        config = config.with_values(sampling={"first_hop": "sampled"})
+    elif model.label_inputs == "leave_one_out":
         config = config.with_values(model={"label_share": exact_labels.label_share(model, graph)})
     elif model.inputs == "structure" or (model.inputs == "auto" and network.extended):
         config = fill_in(config, _with_structure(task, config))
@@ -189,6 +203,7 @@ def resolve(config: Config, graph: PreparedGraph, world: World | None = None) ->
     exported_types(graph.schema, config.export)
     if has_task(config):
         config = _with_task(config, graph)
+    refuse_the_future(config, graph, task_of(config, graph) if has_task(config) else None)
     if has_network(config):
         if config.train.start_from:  # at the full rate, Adam's first steps would undo the start
             config = fill_in(config, {"train.lr": _rounded(config.train.lr * _WARM_RATE)})

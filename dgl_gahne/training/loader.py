@@ -79,7 +79,7 @@ class Loader:
 
     def batch(self, targets: Targets) -> TrainingBatch:
         sampler, nodes, seeds, mass = self._sampler, targets.nodes.astype(np.int32), None, None
-        if self._averages_nodes and self._full_graph:
+        if self._averages_nodes and self._full_graph and not sampler.graph.timeline:
             # The attention's mean is over all nodes, not only those that the loss depends on.
             nodes, seeds = np.arange(sampler.graph.num_nodes, dtype=np.int32), torch.tensor(nodes)
         elif self._averages_nodes:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from dgl_gahne.inference.layerwise import Inference, NetworkModel
+from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.nn.aggregators import Attention
 from dgl_gahne.ops.indices import derived_seed
 from dgl_gahne.runtime.devices import autocast
@@ -76,8 +76,7 @@ class Trainer(Fitting):
             model.module.zero_grad()
             model.module.load_state_dict(before)
         nodes = model.task.validation_nodes()
-        self._inference = Inference(model, nodes, config.export.batch_size) if len(nodes) else None
-        embed = self._inference.run if self._inference else None
+        embed = model.embedder(nodes, config.export.batch_size) if len(nodes) else None
         super().__init__(model.task, model.weights(), self._optimizer.tensors(), embed)
 
     def fit(self, loop: Loop) -> None:

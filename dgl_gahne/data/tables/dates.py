@@ -41,14 +41,15 @@ def _year_first(texts: pa.Array, day_first: bool | None, require: Require) -> pa
     return pc.replace_substring_regex(one if order else other, r"(?i) ?(UTC|GMT)$", "")
 
 
-def parse_days(
+def parse_stamps(
     texts: pa.Array, date_format: str | None, day_first: bool | None, require: Require
 ) -> np.ndarray:
+    """datetime64[us] in UTC, with NaT for an empty cell."""
     import pandas as pd
 
     def parse(cells: pa.Array, pattern: str) -> np.ndarray:
         times = pd.to_datetime(cells.to_pandas(), format=pattern, utc=True, errors="coerce")
-        return times.dt.tz_localize(None).to_numpy().astype("datetime64[s]")
+        return times.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
 
     if date_format:
         stamps = parse(texts, date_format)
@@ -65,4 +66,11 @@ def parse_days(
         f"is not a date like {date_format or 'the others, with a year of four digits'}. Correct "
         f"it, or set the feature's `date_format`, such as {_ORDERS}.",
     )
+    return stamps
+
+
+def parse_days(
+    texts: pa.Array, date_format: str | None, day_first: bool | None, require: Require
+) -> np.ndarray:
+    stamps = parse_stamps(texts, date_format, day_first, require).astype("datetime64[s]")
     return (stamps - np.datetime64(0, "s")) / np.timedelta64(1, "D")

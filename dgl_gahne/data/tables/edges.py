@@ -13,7 +13,9 @@ from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.patterns import matching
 from dgl_gahne.data.tables.split import parts_in
 from dgl_gahne.data.tables.table import Table, TableLoader
+from dgl_gahne.data.tables.times import read_times
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, TEST, TRAIN, VALID, HeldOutEdges, Relation
+from dgl_gahne.graph.timeline import ALWAYS
 
 Part = tuple[int, Relation]  # TRAIN, VALID or TEST, and some of a relation's edges there
 _WHOLE_LINES = {"header": False, "separator": "\x1f", "quoting": False}  # no text has that one
@@ -40,6 +42,7 @@ class EdgeList:
     names: list[str]
     # [rows]: 3 * the position in `names` + the split. One number if the config gives both.
     row_groups: np.ndarray
+    row_times: np.ndarray | None  # [rows]
 
     @classmethod
     def of(cls, config: EdgeTable, table: Table, notes: list[str]) -> "EdgeList":
@@ -57,7 +60,10 @@ class EdgeList:
         weights = None if config.weight is None else _weights(table[config.weight], has_edge)
         names, numbers = _names(config.name, table, has_edge)
         groups = np.asarray(len(SPLITS) * numbers + _parts(config.split, table, has_edge))
-        return cls(config, src, dst, row_count, weights, names, groups)
+        times = (
+            read_times(table[config.time], config.time_format, has_edge) if config.time else None
+        )
+        return cls(config, src, dst, row_count, weights, names, groups, times)
 
     def numbered(self, indexes: dict[str, NodeIndex]) -> Iterator[Part]:
         config = self.config
@@ -72,8 +78,9 @@ class EdgeList:
         for group, chosen in self._groups(rows):
             name, part = self.names[group // len(SPLITS)], group % len(SPLITS)
             weight = None if self.row_weights is None else self.row_weights[rows[chosen]]
+            time = None if self.row_times is None else self.row_times[rows[chosen]]
             ends = src[chosen], dst[chosen]
-            yield part, Relation(config.src.type, name, config.dst.type, *ends, weight)
+            yield part, Relation(config.src.type, name, config.dst.type, *ends, weight, time)
 
     def _groups(self, rows: np.ndarray) -> list[tuple[int, np.ndarray | slice]]:
         """Each of `row_groups`, with the positions of its edges among those of `rows`."""
@@ -133,7 +140,12 @@ def _joined(key: tuple[str, str, str], parts: list[Relation]) -> Relation:
         weight = np.concatenate(
             [np.ones(len(p.src), np.float32) if p.weight is None else p.weight for p in parts]
         )
-    return Relation(*key, src, dst, weight)
+    time = None
+    if any(part.time is not None for part in parts):
+        time = np.concatenate(
+            [np.full(len(p.src), ALWAYS) if p.time is None else p.time for p in parts]
+        )
+    return Relation(*key, src, dst, weight, time)
 
 
 def merge(parts: list[Part]) -> tuple[list[Relation], dict[str, HeldOutEdges]]:
@@ -145,6 +157,5 @@ def merge(parts: list[Part]) -> tuple[list[Relation], dict[str, HeldOutEdges]]:
     held_out = {}
     for part in sorted({part for part, _ in parts} & {VALID, TEST}):
         joined = [_joined(key, own[part]) for key, own in groups.items()]
-        rows = [[np.full(len(each.src), n), each.src, each.dst] for n, each in enumerate(joined)]
-        held_out[SPLITS[part]] = HeldOutEdges(*np.unique(np.concatenate(rows, axis=1), axis=1))
+        held_out[SPLITS[part]] = HeldOutEdges.joined(joined)
     return [_joined(key, own[TRAIN]) for key, own in groups.items()], held_out

@@ -37,12 +37,25 @@ def add_features(
     spill: Path,
     sparse: bool,
     listed: int,
+    fit_on: np.ndarray | None = None,
 ) -> list[State]:
     """Set the features of `nodes`, and return a JSON record of each encoder.
 
     `fitted` is such a result, to be applied again. A large array is mapped from the file `spill`.
-    The first `listed` nodes are those of the table, and the rest get zeros.
+    The first `listed` nodes are those of the table, and the rest get zeros. Encoders are fitted
+    on all of them, or on those of the mask `fit_on`.
     """
+    if fit_on is not None and features and not fit_on[:listed].all():
+        if not len(rows := np.flatnonzero(fit_on[:listed])):
+            raise GahneError(
+                f"No {node_type} node is within the training period, so its features cannot be "
+                "encoded. Check its `time`, and `data.split`."
+            )
+        some, fitted = {name: column.take(rows) for name, column in table.items()}, []
+        for feature in features:
+            matrix = _matrix(feature.file, listed, loader)[rows] if feature.file else None
+            kind, encoder = _encoder(feature, {}, some, matrix, loader, sparse)
+            fitted.append({"name": feature.name, "kind": kind, "state": encoder.state})
     by_name = {feature.name: feature for feature in features}
     records: list[State] = [{"name": name} for name in by_name] if fitted is None else fitted
     expected = [record["name"] for record in records]
@@ -53,20 +66,9 @@ def add_features(
         )
     encoders, results, summaries = [], [], []
     for record in records:
-        feature, state = by_name[record["name"]], record.get("state")
-        if feature.file:
-            kind = "vector"
-            matrix = _matrix(feature.file, listed, loader)
-            encoder = matrix_encoder(feature.file, matrix, sparse, state)
-        elif feature.encoder:
-            kind = "text"
-            encoder = sentence_encoder(feature.encoder, table[feature.name], loader.sources, state)
-        elif state and "probe" in state:
-            raise GahneError(f"'{feature.name}' had an `encoder` in training. Restore it.")
-        else:
-            column = table[feature.name]
-            kind = record.get("kind") or feature.kind or infer_kind(feature, column, not sparse)
-            encoder = column_encoder(kind, feature, column, sparse, state)
+        feature = by_name[record["name"]]
+        matrix = _matrix(feature.file, listed, loader) if feature.file else None
+        kind, encoder = _encoder(feature, record, table, matrix, loader, sparse)
         encoders.append(encoder)
         results.append({"name": feature.name, "kind": kind, "state": encoder.state})
         filled = f", {encoder.filled:,} cells filled" if encoder.filled else ""
@@ -89,6 +91,22 @@ def add_features(
         nodes.feature_spans = dict(zip(expected, spans, strict=True))
         nodes.features = _side_by_side(encoders, spans, listed, nodes.count, spill)
     return results
+
+
+def _encoder(
+    feature: Feature, record: State, table: Table, matrix: Any, loader: TableLoader, sparse: bool
+) -> tuple[str, Encoder]:
+    """And the feature's kind."""
+    state = record.get("state")
+    if feature.file:
+        return "vector", matrix_encoder(feature.file, matrix, sparse, state)
+    column = table[feature.name]
+    if feature.encoder:
+        return "text", sentence_encoder(feature.encoder, column, loader.sources, state)
+    if state and "probe" in state:
+        raise GahneError(f"'{feature.name}' had an `encoder` in training. Restore it.")
+    kind = record.get("kind") or feature.kind or infer_kind(feature, column, not sparse)
+    return kind, column_encoder(kind, feature, column, sparse, state)
 
 
 def _with_rows(matrix: Any, count: int) -> Any:

@@ -79,6 +79,28 @@ def _read_split(
     return split.astype(np.int8)
 
 
+def given_rows(
+    options: Split,
+    tables: Tables,
+    rows: np.ndarray,
+    nodes: np.ndarray,
+    index: NodeIndex,
+    loader: TableLoader,
+) -> np.ndarray | None:
+    """[dated rows]: a given split, if there is one. `nodes` has each row's node, and `rows` tells
+    for each row of the label table which of them it is.
+    """
+    if options.column is not None:
+        source = _load_column(tables, options.column, loader)
+        if tables[0].time and source.file == tables[0].title:
+            return parts_in(source.column)[rows >= 0]
+        return _from_column(source, index)[nodes]
+    if options.train_ids:
+        split = _from_id_files(options, index, loader)[nodes]
+        return split if options.test_ids else np.where(split == NO_SPLIT, TEST, split)
+    return None
+
+
 def _load_column(tables: Tables, name: str, loader: TableLoader) -> NodeColumn:
     label_table, node_table = tables
     try:

@@ -63,6 +63,11 @@ class Target:
     def mentions(self) -> list[Items]:
         return [self.cells.ids] if self.cells.ids else []
 
+    @property
+    def names_nodes(self) -> bool:
+        """Whether an id that only a label has is a node. A dated row asks for its prediction."""
+        return not self.optional or bool(self.config.time)
+
     def refuse_among(self, inputs: Iterable[Column], use: str) -> None:
         own = self.cells.column
         if any(column.slots & own.slots for column in inputs):
@@ -101,7 +106,7 @@ def mentioned_ids(
     """The nodes of a type without a table: all that an edge or a label names."""
     ids = collect([items.values for items in ends])
     # A label must not bring back a node that the changed edges no longer have.
-    if target and target.cells.ids and not target.optional:
+    if target and target.cells.ids and target.names_nodes:
         labelled, file = target.cells.ids.values, target.config.title
         isolated = labelled.filter(positions(labelled, ids) < 0)
         if len(ids) and 0 < len(isolated) == len(labelled):

@@ -1,0 +1,125 @@
+"""Labels that have a time, and their split by date."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dgl_gahne.config.tables import Split
+from dgl_gahne.data.periods import start_of_latest
+from dgl_gahne.data.ranges import numeric_labels, one_class
+from dgl_gahne.data.splits import has_label, strata_of, stratified_split
+from dgl_gahne.data.tables.ids import NodeIndex
+from dgl_gahne.data.tables.labels import read_labels, read_numbers
+from dgl_gahne.data.tables.split import given_rows
+from dgl_gahne.data.tables.target import Target
+from dgl_gahne.data.tables.times import read_times, time_of
+from dgl_gahne.errors import GahneError
+from dgl_gahne.graph.data import NO_SPLIT, TEST, TRAIN, VALID, Labels
+from dgl_gahne.graph.timeline import ALWAYS, DAY, NEVER, date_text
+
+
+def split_dates(options: Split) -> tuple[int | None, int | None]:
+    """When validation and the test start, as far as the config says."""
+    valid = time_of(options.valid_from, "data.split.valid_from")
+    test = time_of(options.test_from, "data.split.test_from")
+    if valid is not None and test is not None and valid >= test:
+        raise GahneError("data.split: `valid_from` must be earlier than `test_from`.")
+    return valid, test
+
+
+def describe_dates(valid_from: int, test_from: int) -> str:
+    starts = {"validation": valid_from, "the test": test_from}
+    return ", ".join(f"{name} from {date_text(at)}" for name, at in starts.items() if at < NEVER)
+
+
+def _by_date(
+    options: Split, labels: Labels, ids: NodeIndex, given: np.ndarray | None
+) -> np.ndarray:
+    """[rows]. What the config leaves open goes by date too, as far as the dates differ."""
+    assert labels.times is not None
+    times, labelled = labels.times, has_label(labels.values)
+    (valid_from, test_from), share = split_dates(options), options.valid
+
+    def draw(among: np.ndarray, train: float, valid: float) -> np.ndarray:
+        names, strata = ids.ids.filter(among).to_pylist(), strata_of(labels.values[among])
+        return stratified_split(names, strata, train, valid, options.seed)
+
+    split = np.where(labelled, TRAIN if given is None else given, NO_SPLIT).astype(np.int8)
+    if given is None and valid_from is None and test_from is None:
+        if len(np.unique(times[labelled])) < 2:
+            split[labelled] = draw(labelled, options.train, options.valid)
+            return split
+        test_from = start_of_latest(times[labelled], 1 - options.train - options.valid)
+        share /= options.train + options.valid
+    test_from = NEVER if test_from is None else test_from
+    split[labelled & (times >= test_from)] = TEST
+    if VALID not in split and (training := split == TRAIN).any():
+        valid_from = start_of_latest(times[training], share) if valid_from is None else valid_from
+        if valid_from == NEVER:
+            split[training] = draw(training, 1 - share, share)
+        split[training & (times >= valid_from)] = VALID
+    if dates := describe_dates(NEVER if valid_from is None else valid_from, test_from):
+        ids.notes.append(f"split by date: {dates} (data.split.valid_from, test_from)")
+    return split
+
+
+def _keep_apart(split: np.ndarray, times: np.ndarray, horizon: int, notes: list[str]) -> None:
+    """Leave out the rows whose labels tell of the time in which a later part starts."""
+    for part, name in ((TRAIN, "training"), (VALID, "validation")):
+        start, own = times[split > part].min(initial=NEVER), split == part
+        if count := np.count_nonzero(own & (times > start)):
+            notes.append(
+                f"split: {count:,} {name} rows are later than rows that they are scored against, "
+                "so the scores have seen the future. Split by date for true ones"
+            )
+        elif count := np.count_nonzero(late := own & (times + horizon > start) & (times < start)):
+            notes.append(
+                f"split: {count:,} {name} rows are left out, as their `horizon` is too late"
+            )
+            split[late] = NO_SPLIT
+
+
+def horizon_of(days: float | None) -> int | None:
+    return None if days is None else round(days * DAY)
+
+
+def dated_labels(
+    target: Target, options: Split, index: NodeIndex, node_times: np.ndarray | None, numeric: bool
+) -> Labels:
+    """A row for each of the label table's, or without `time` there for each of the dated nodes."""
+    config, cells, notes = target.config, target.cells, index.notes
+    index = replace(index, drop_unknown=index.drop_unknown or target.optional)
+    rows = cells.nodes(index)  # for each row of the table, where its label goes
+    if config.time is None:
+        assert node_times is not None
+        nodes, times = np.arange(len(index)), node_times
+    else:
+        column = target.loader.load(config, [config.id, config.column, config.time])[config.time]
+        known = rows >= 0
+        nodes, times = rows[known], read_times(column, config.time_format, known)[known]
+        rows = np.where(known, known.cumsum() - 1, -1)
+    by_row = replace(index, ids=index.ids.take(nodes))
+    if numeric:
+        numbers = read_numbers(config, cells.column, rows, by_row)
+        labels = Labels(index.node_type, [0], one_class(numbers), np.empty(0))
+    else:
+        classes, values = read_labels(config, cells.column, rows, by_row, notes)
+        labels = Labels(index.node_type, classes, values, np.empty(0))
+    if (undated := np.flatnonzero(has_label(labels.values) & (times == ALWAYS))).size:
+        raise GahneError(
+            f"The {index.node_type} {by_row.ids[undated[0]].as_py()!r} has a label, and no time "
+            "since its table lacks it. Add it there, or date the labels with `data.labels.time`."
+        )
+    labels.times = times
+    split = np.full(len(nodes), NO_SPLIT, np.int8)
+    if not target.optional:  # a trained model has the split of its training
+        given = given_rows(options, (config, target.node_table), rows, nodes, index, target.loader)
+        split = _by_date(options, labels, by_row, given)
+        _keep_apart(split, times, horizon_of(config.horizon) or 0, notes)
+        if TRAIN not in split:
+            raise GahneError(
+                f"No row of {config.title} is both labelled and in the training period. Check the "
+                f"column '{config.column}', `data.split` and any `horizon`."
+            )
+    labels = numeric_labels(index.node_type, numbers, split) if numeric else labels
+    return replace(labels, split=split, nodes=nodes.astype(np.int32), times=times)
