@@ -206,4 +206,4 @@ def inspect(
     from dgl_gahne.jobs.inspect import inspect as inspect_job
 
     with _keeping_torch_state():
-        return inspect_job(settings, load_graph)
+        return inspect_job(settings, load_graph, frames)

@@ -31,7 +31,9 @@ def test_its_embeddings_and_results_are_read(run):
     assert run.metrics == metrics(run.path)
     for name, frame in vectors(run.path / "embeddings").items():
         assert run.embeddings.array(name, frame.index).tolist() == frame.to_numpy().tolist()
-    assert len(run.predictions()) in run.embeddings.counts.values()
+    predictions = run.predictions()
+    nodes = predictions.index.nunique() if "time" in predictions else len(predictions)
+    assert nodes in run.embeddings.counts.values()
     if run.config.task in ("link", "joint"):
         assert len(run.embeddings.links("author", "a0", k=3, relation="writes")) == 3
 

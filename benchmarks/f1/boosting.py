@@ -37,7 +37,9 @@ def boosting_scores(tables: dict[str, pd.DataFrame], task: str) -> dict[str, flo
             model = HistGradientBoostingClassifier(early_stopping=False, **settings)
             predicted = model.fit(inputs[train], truth[train]).predict_proba(inputs)[:, 1]
         else:
-            model = HistGradientBoostingRegressor("absolute_error", early_stopping=False, **settings)
+            model = HistGradientBoostingRegressor(
+                "absolute_error", early_stopping=False, **settings
+            )
             predicted = model.fit(inputs[train], truth[train]).predict(inputs)
         score = roc_auc_score if task == "dnf" else mean_absolute_error
         found.append({name: score(truth[own], predicted[own]) for name, own in splits.items()})

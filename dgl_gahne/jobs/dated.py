@@ -63,6 +63,4 @@ def check_as_of(spec: ModelSpec, config: Config) -> None:
             f"This model holds what it learned from the edges up to {last}, so it cannot "
             f"embed as of {date_text(as_of)}. Choose that date or a later one."
         )
-    say(
-        f"  note     The inputs end at that date, but the weights were fitted up to {last}."
-    )
+    say(f"  note     The inputs end at that date, but the weights were fitted up to {last}.")

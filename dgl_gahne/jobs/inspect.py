@@ -11,6 +11,7 @@ import psutil
 from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
+from dgl_gahne.data.tables.undeclared_dates import undeclared_dates
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
 from dgl_gahne.graph.data import SPLITS, Labels
@@ -149,9 +150,11 @@ def _shortages(graph: PreparedGraph, sizes: Sizes) -> Iterable[str]:
         )
 
 
-def inspect(config: Config, load_graph: GraphLoader = prepare) -> str:
+def inspect(config: Config, load_graph: GraphLoader = prepare, frames: Any = None) -> str:
     graph = load_graph(config.data)
     warnings = list(map(describe_leak, find_leaks(graph)))
+    if config.data.source == "tables":
+        warnings += undeclared_dates(config.data, graph, frames)
     shallow, labels = not has_task(config), graph.labels
     try:
         resolved = resolve(config, graph)

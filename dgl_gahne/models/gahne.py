@@ -191,6 +191,8 @@ class Gahne(_TwoBranches):
         title += f", branches: {model.branches}" * (model.branches != "both")
         title += f", only the channel {model.channel}" * (model.channel is not None)
         share = model.label_share
+        if getattr(getattr(config.data, "labels", None), "horizon", None) is not None:
+            return f"{title}, earlier labels as inputs"
         return title + (f", label share {share}" if share else ", no label inputs")
 
     @classmethod

@@ -1,5 +1,6 @@
 """Labels that have a time, and their split by date."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +9,12 @@ from dgl_gahne.config.tables import Split
 from dgl_gahne.data.periods import start_of_latest
 from dgl_gahne.data.ranges import numeric_labels, one_class
 from dgl_gahne.data.splits import has_label, strata_of, stratified_split
+from dgl_gahne.data.tables.column_names import MissingColumnError
 from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.labels import read_labels, read_numbers
-from dgl_gahne.data.tables.split import given_rows
+from dgl_gahne.data.tables.node_column import NodeColumn
+from dgl_gahne.data.tables.split import given_split, parts_in
+from dgl_gahne.data.tables.table import Table
 from dgl_gahne.data.tables.target import Target
 from dgl_gahne.data.tables.times import read_times, time_of
 from dgl_gahne.errors import GahneError
@@ -83,21 +87,34 @@ def horizon_of(days: float | None) -> int | None:
     return None if days is None else round(days * DAY)
 
 
+def _in_one_read(target: Target, options: Split) -> Table:
+    """An id does not tell a node's rows apart, and two reads of a database may differ in order."""
+    config = target.config
+    columns = [config.id, config.column, config.time]
+    with suppress(MissingColumnError):  # the split's column may be in the node table
+        return target.loader.load(config, [*columns, options.column])
+    return target.loader.load(config, columns)
+
+
 def dated_labels(
     target: Target, options: Split, index: NodeIndex, node_times: np.ndarray | None, numeric: bool
 ) -> Labels:
     """A row for each of the label table's, or without `time` there for each of the dated nodes."""
     config, cells, notes = target.config, target.cells, index.notes
     index = replace(index, drop_unknown=index.drop_unknown or target.optional)
-    rows = cells.nodes(index)  # for each row of the table, where its label goes
+    given = None
     if config.time is None:
         assert node_times is not None
-        nodes, times = np.arange(len(index)), node_times
+        rows, nodes, times = cells.nodes(index), np.arange(len(index)), node_times
     else:
-        column = target.loader.load(config, [config.id, config.column, config.time])[config.time]
-        known = rows >= 0
-        nodes, times = rows[known], read_times(column, config.time_format, known)[known]
-        rows = np.where(known, known.cumsum() - 1, -1)
+        table = _in_one_read(target, options)
+        cells = NodeColumn.of(config, config.column, table)
+        known = (owners := cells.nodes(index)) >= 0
+        rows = np.where(known, known.cumsum() - 1, -1)  # where each of the table's labels goes
+        nodes = owners[known]
+        times = read_times(table[config.time], config.time_format, known)[known]
+        if options.column is not None and options.column in table:
+            given = parts_in(table[options.column])[known]
     by_row = replace(index, ids=index.ids.take(nodes))
     if numeric:
         numbers = read_numbers(config, cells.column, rows, by_row)
@@ -113,7 +130,9 @@ def dated_labels(
     labels.times = times
     split = np.full(len(nodes), NO_SPLIT, np.int8)
     if not target.optional:  # a trained model has the split of its training
-        given = given_rows(options, (config, target.node_table), rows, nodes, index, target.loader)
+        if given is None:
+            by_node = given_split(options, (config, target.node_table), index, target.loader)
+            given = None if by_node is None else by_node[nodes]
         split = _by_date(options, labels, by_row, given)
         _keep_apart(split, times, horizon_of(config.horizon) or 0, notes)
         if TRAIN not in split:

@@ -9,7 +9,7 @@ from dgl_gahne.config.tables import LabelTable, NodeTable
 from dgl_gahne.data.tables.column import Column, Items
 from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.patterns import matching
-from dgl_gahne.data.tables.table import TableLoader
+from dgl_gahne.data.tables.table import Table, TableLoader
 from dgl_gahne.errors import GahneError
 
 
@@ -23,7 +23,10 @@ class NodeColumn:
 
     @classmethod
     def load(cls, config: LabelTable | NodeTable, name: str, loader: TableLoader) -> "NodeColumn":
-        table = loader.load(config, [config.id, name])
+        return cls.of(config, name, loader.load(config, [config.id, name]))
+
+    @classmethod
+    def of(cls, config: LabelTable | NodeTable, name: str, table: Table) -> "NodeColumn":
         column = table[name]
         if config.id is None:
             return cls(column, None, config.title)

@@ -56,13 +56,7 @@ def _read_split(
         ids = index.ids.filter(among).to_pylist()
         return stratified_split(ids, strata_of(values[among]), train, options.valid, options.seed)
 
-    if options.column is not None:
-        split = _from_column(_load_column(tables, options.column, loader), index)
-    elif options.train_ids:
-        split = _from_id_files(options, index, loader)
-        if not options.test_ids:
-            split[labelled & (split == NO_SPLIT)] = TEST
-    else:
+    if (split := given_split(options, tables, index, loader, labelled)) is None:
         split = np.full(len(index), NO_SPLIT, np.int8)
         split[labelled] = draw(labelled, options.train)
         return split
@@ -79,25 +73,19 @@ def _read_split(
     return split.astype(np.int8)
 
 
-def given_rows(
+def given_split(
     options: Split,
     tables: Tables,
-    rows: np.ndarray,
-    nodes: np.ndarray,
     index: NodeIndex,
     loader: TableLoader,
+    labelled: np.ndarray | bool = True,
 ) -> np.ndarray | None:
-    """[dated rows]: a given split, if there is one. `nodes` has each row's node, and `rows` tells
-    for each row of the label table which of them it is.
-    """
+    """[nodes], from a column or from id files, if the config names either."""
     if options.column is not None:
-        source = _load_column(tables, options.column, loader)
-        if tables[0].time and source.file == tables[0].title:
-            return parts_in(source.column)[rows >= 0]
-        return _from_column(source, index)[nodes]
+        return _from_column(_load_column(tables, options.column, loader), index)
     if options.train_ids:
-        split = _from_id_files(options, index, loader)[nodes]
-        return split if options.test_ids else np.where(split == NO_SPLIT, TEST, split)
+        split = _from_id_files(options, index, loader)
+        return split if options.test_ids else np.where(labelled & (split == NO_SPLIT), TEST, split)
     return None
 
 

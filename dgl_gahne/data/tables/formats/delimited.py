@@ -14,6 +14,7 @@ from dgl_gahne.data.tables.column import TEXT
 from dgl_gahne.data.tables.column_names import matches
 from dgl_gahne.data.tables.formats.cells import Cells, Request, filled_rows
 from dgl_gahne.data.tables.formats.header import HEAD_ROWS, likeliest_header, locate_columns
+from dgl_gahne.data.tables.formats.short_rows import padded_rows
 from dgl_gahne.data.tables.formats.text import MAX_LINE
 from dgl_gahne.errors import GahneError
 
@@ -136,6 +137,9 @@ def read_delimited(blocks: Iterator[str], request: Request) -> Cells:
     for block in chain([text.split("\n", line - 1)[-1]], blocks):
         text, end = rest + block, line + rest.count("\n") + block.count("\n")
         rows, odd = _parse(text, mark, quoting is not False, list(map(str, range(len(names)))))
+        needed = 1 + max(positions) if request.columns else 0
+        if full := padded_rows(text, odd, mark, needed, request):
+            rows, odd = _parse(full, mark, quoting is not False, rows.column_names)
         spans = np.ones(len(rows) + len(odd), int)  # the lines of each record
         regular = np.delete(np.arange(len(spans)), [row.number - 1 for row in odd])
         if wrapped := line + len(spans) <= end:

@@ -1,0 +1,143 @@
+"""Dates as people write them, splits by date, and what is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dgl_gahne
+from benchmarks.f1.tables import write_tables
+from dgl_gahne.cli import main
+from dgl_gahne.config.loading import load_config
+from dgl_gahne.data.prepare import prepare
+from dgl_gahne.graph.data import SPLITS
+from tests.support.dated import day, shop, write_shop
+from tests.support.jobs import ROOT, train_arguments, write_project
+
+TABLES = shop(orders=100)
+NO_LABELS = "data.labels=null", "task=auto"
+
+
+def prepared(folder, tables, *overrides):
+    return prepare(load_config(write_shop(folder, TABLES | tables), overrides).data)
+
+
+def seconds(times):
+    return (times - pd.Timestamp(0)) // pd.Timedelta(seconds=1)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%d %b %Y", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%Y-%m-%dT02:00:00+02:00", seconds, "%d%m%y"],
+)
+def test_spellings_give_the_same_times(tmp_path, spelling):
+    times = TABLES["labels"].time
+    written = spelling(times) if callable(spelling) else times.dt.strftime(spelling)
+    given = ["data.labels.time_format='%d%m%y'"] * (spelling == "%d%m%y")
+    graph = prepared(tmp_path, {"labels": TABLES["labels"].assign(time=written)}, *given)
+    assert graph.labels.times.tolist() == (seconds(times) * 10**6).tolist()
+
+
+@pytest.mark.parametrize(
+    ("split", "more", "expected"),
+    [
+        ("{}", (), "tttttt vv ss"),
+        ("{test_from: 2021-06-30}", (), "tttttt vv ss"),
+        ("{valid_from: 1 May 2021}", (), "ttttt vvvvv"),
+        ("{column: part}", (), "tttttt v sss"),
+        ("{valid_from: 2021-05-01, test_from: 2021-06-10}", ("horizon=30",), "tttt- v- sss"),
+    ],
+)
+def test_labels_are_split_by_date(tmp_path, split, more, expected):
+    labels = TABLES["labels"].assign(part=lambda t: np.where(t.time >= day(160), "test", "train"))
+    overrides = f"data.split={split}", *(f"data.labels.{each}" for each in more)
+    found = prepared(tmp_path, {"labels": labels}, *overrides).labels.split.reshape(10, -1)
+    assert (found == found[:, :1]).all()
+    assert "".join("tvs-"[part] for part in found[:, 0]) == expected.replace(" ", "")
+
+
+def test_a_label_takes_the_time_of_its_node(tmp_path):
+    labels = "data.labels={file: orders.csv, type: order, id: id, column: weight}"
+    graph = prepared(tmp_path, {}, labels)
+    assert graph.labels.times.tolist() == (seconds(TABLES["orders"]["at"]) * 10**6).tolist()
+
+
+def test_new_links_of_later_dates_are_held_out(tmp_path):
+    graph, views = prepared(tmp_path, {}, *NO_LABELS), TABLES["views"]
+    joined = views.a.map(TABLES["users"].set_index("id")["at"])
+    first = np.maximum(views["at"], joined).groupby([views.a, views.b]).min()
+    channel = graph.schema.channel_number("viewed")
+    user, item = map(graph.schema.type_number, ("user", "item"))
+    for name, own in (("valid", first.between(day(120), day(159))), ("test", first >= day(160))):
+        edges = graph.held_out[name].of(channel, graph.relation(channel))
+        pairs = zip(
+            graph.ids(user, edges.src).tolist(), graph.ids(item, edges.dst).tolist(), strict=True
+        )
+        assert set(pairs) == set(first.index[own]) != set()
+    assert graph.edge_counts[channel] == (views["at"] < day(120)).sum()
+    assert prepared(tmp_path, {}, *NO_LABELS, "data.split={}").links_by_date
+
+
+@pytest.mark.parametrize(
+    ("times", "overrides", "message"),
+    [
+        ("01/02/2021", (), "line 2, column 'at': '01/02/2021' fits two orders"),
+        ("", (), "an empty cell is no time"),
+        ("17", (), "'17' is a number"),
+        ("soon", (), "set the table's `time_format`"),
+        (None, ("data.split.valid_from=03/04/2021",), "valid_from: '03/04/2021' is no date"),
+        (None, ("data.split.valid_from=2022-01-01",), "must be earlier"),
+        (None, ("data.split.valid_from=2020-01-01",), "in the training period"),
+        (None, ("data.labels.time=null", "data.nodes.user.time=null"), "need a `time`"),
+        (None, ("data.labels.time=null",), "date them with `time`"),
+        (None, ("model.name=gcn",), "gcn reads all edges"),
+        (None, ("model.inputs=structure",), "show a dated label its future"),
+        (None, ("model.label_share=0.5",), "data.labels.horizon"),
+        (None, ("data.as_of=2021-06-01",), "is for `gahne embed`"),
+    ],
+)
+def test_faults_name_their_cause(tmp_path, capsys, times, overrides, message):
+    views = TABLES["views"] if times is None else TABLES["views"].assign(at=times)
+    config = write_shop(tmp_path, TABLES | {"views": views})
+    assert main(["train", *train_arguments(config, tmp_path / "run", *overrides)]) != 0
+    assert message in capsys.readouterr().err
+
+
+def test_inspect_warns_of_a_split_that_follows_undeclared_dates(tmp_path):
+    config, rng = write_project(tmp_path), np.random.default_rng(0)
+    papers = pd.read_csv(tmp_path / "papers.csv")
+    papers = papers.assign(year=2000 + papers.index // 10, seen=day(rng.permutation(60)))
+    papers.to_csv(tmp_path / "papers.csv", index=False)
+    for text in (
+        dgl_gahne.inspect(config),
+        dgl_gahne.inspect(config, frames={"papers.csv": papers}),
+    ):
+        assert "column 'year' of papers.csv" in text and "'seen'" not in text
+    assert "does not declare" not in dgl_gahne.inspect(config, "data.nodes.paper.time=year")
+    cites = pd.read_csv(tmp_path / "cites.csv").assign(on=day(np.arange(120)))
+    cites.assign(part=np.repeat(SPLITS, [90, 15, 15])).to_csv(tmp_path / "cites.csv", index=False)
+    links = "data.labels=null", "data.edges.1.split={column: part}"
+    assert "column 'on' of cites.csv" in dgl_gahne.inspect(config, *links)
+    assert "does not declare" not in dgl_gahne.inspect(config, *links, "data.edges.1.time='on'")
+
+
+def test_rows_that_end_before_unused_columns_are_read(tmp_path):
+    config = write_shop(tmp_path, TABLES)
+    lines = (tmp_path / "friends.csv").read_text().splitlines()
+    whole = prepare(load_config(config).data)
+    for short, is_read in ((3, True), (1, False)):
+        rows = [*lines[:-short], *(line.rpartition(",")[0] for line in lines[-short:])]
+        (tmp_path / "friends.csv").write_text("\n".join(rows))
+        if is_read:
+            graph = prepare(load_config(config).data)
+            assert graph.edge_counts == whole.edge_counts
+            assert any("3 rows end after 3 of 4 cells" in note for note in graph.notes)
+        with pytest.raises(dgl_gahne.GahneError, match="expected 4 cells, found 3"):
+            prepare(load_config(config, ["data.edges.2.weight=weight"] * is_read).data)
+
+
+@pytest.mark.slow
+def test_the_formula_1_tasks_have_relbenchs_rows(shared_data, tmp_path):
+    write_tables(tmp_path, shared_data / "f1")
+    for task, rows in {"dnf": [11_411, 566, 702], "position": [7453, 499, 760]}.items():
+        config = load_config(ROOT / "configs" / f"f1_{task}.yaml", [f"data.root={tmp_path}"])
+        assert np.bincount(prepare(config.data).labels.split).tolist() == rows

@@ -1,0 +1,127 @@
+"""Nothing that is dated after t reaches a prediction or an embedding for a time up to t."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import dgl_gahne
+from dgl_gahne.errors import GahneError
+from tests.support.dated import TEST_FROM, another_future, cut, day, shop, write_shop
+from tests.support.jobs import (
+    assert_identical_runs,
+    assert_same_vectors,
+    run_ranks,
+    train_arguments,
+    train_here,
+    vectors,
+)
+
+TABLES, HORIZON = shop(), "data.labels.horizon=20"
+LINKS = "data.labels=null", "data.numeric_labels=false", "task=link", "sampling=null"
+VARIANTS = [
+    (HORIZON,),
+    ("model.aggregator=attention", "model.layers=3", "data.directed=[knows]"),
+    ("task=classification", "data.labels.horizon=0", "sampling={batch_size: all, fanout: all}"),
+]
+
+
+def train(folder, tables, *overrides):
+    if "task=classification" in overrides:
+        tables = tables | {"labels": tables["labels"].assign(y=lambda t: np.sign(t.y).astype(int))}
+    return dgl_gahne.load_run(train_here(write_shop(folder, tables), folder / "run", *overrides))
+
+
+def assert_same_up_to(time, first, second):
+    tables = [pd.read_parquet(folder / "predictions.parquet") for folder in (first, second)]
+    early = [table[table.time <= time].reset_index(drop=True) for table in tables]
+    assert (early[0].split == "test").any()
+    pd.testing.assert_frame_equal(*early, atol=1e-6, rtol=0)
+    later = tables[0].merge(tables[1], on=["id", "time"]).query("time > @time")
+    assert later.empty or not later.prediction_x.equals(later.prediction_y)
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    return [train(tmp_path_factory.mktemp("shop"), TABLES, *each) for each in VARIANTS]
+
+
+@pytest.mark.parametrize("variant", range(len(VARIANTS)))
+@settings(max_examples=2)
+@given(days=st.sampled_from([179, 160, 180]), seed=st.integers(1, 1000))
+def test_training_on_another_future(runs, tmp_path_factory, variant, days, seed):
+    folder, time, run = tmp_path_factory.mktemp("other"), day(days), runs[variant]
+    other = train(folder, another_future(TABLES, time, seed), *VARIANTS[variant])
+    assert_same_up_to(time, run.path, other.path)
+    run.embed(folder / "one", as_of=time)
+    other.embed(folder / "two", as_of=time)
+    assert_same_vectors(folder / "one", folder / "two", 1e-6)
+
+
+@pytest.mark.parametrize("days", [40, 120])
+def test_as_of_a_date_equals_tables_cut_by_hand(runs, tmp_path, days):
+    run, time = runs[0], day(days)
+    write_shop(tmp_path / "past", cut(TABLES, time))
+    found = run.embed(tmp_path / "as_of", as_of=time.strftime("%d %b %Y")).predictions()
+    run.embed(tmp_path / "cut", f"data.root={tmp_path / 'past'}")
+    assert_same_vectors(tmp_path / "as_of", tmp_path / "cut", 1e-5)
+    # Layer by layer on the cut graph, and in batches on the whole one.
+    rows = run.predictions().query("time == @time").loc[found.index]
+    assert list(found.index) == list(cut(TABLES, time)["users"].id) and (found.time == time).all()
+    np.testing.assert_allclose(found.prediction, rows.prediction, atol=1e-5)
+    module, users = run.model(), vectors(tmp_path / "as_of")["user"].to_numpy()
+    outputs = users @ module.head.weight.detach().numpy()[:, 0] + module.head.bias.item()
+    np.testing.assert_allclose(module.centre + module.scale * outputs, rows.prediction, atol=1e-4)
+
+
+def test_a_label_is_read_only_after_its_horizon(runs, tmp_path):
+    labels = TABLES["labels"].assign(y=lambda t: t.y.mask(t.time == day(160), 3))
+    write_shop(tmp_path, TABLES | {"labels": labels})
+    for run, moves_from in ((runs[0], day(180)), (runs[1], day(999))):
+        before = run.predictions()
+        after = run.embed(tmp_path / "out", f"data.root={tmp_path}").predictions()
+        moved = (after.prediction - before.prediction).abs().groupby(after.time).max() > 1e-5
+        assert moved.tolist() == list(moved.index >= moves_from)
+        assert after.split.equals(before.split)
+
+
+def test_a_node_has_no_features_before_its_time(runs, tmp_path):
+    users = TABLES["users"].assign(age=lambda t: t.age.mask(t["at"] == day(50), 5))
+    write_shop(tmp_path, TABLES | {"users": users})
+    after = runs[0].embed(tmp_path / "out", f"data.root={tmp_path}").predictions().loc["u0"]
+    moved = (after.prediction - runs[0].predictions().loc["u0"].prediction).abs() > 1e-5
+    assert moved.tolist() == (after.time >= day(50)).tolist()
+
+
+@pytest.mark.parametrize("model", ["bilinear", "gahne"])
+def test_links_are_split_by_date(tmp_path, model):
+    tables, time = TABLES | {"views": TABLES["views"][:200]}, pd.Timestamp(TEST_FROM)
+    overrides = *LINKS, f"model.name={model}"
+    run = train(tmp_path / "one", tables, *overrides)
+    other = train(tmp_path / "two", another_future(tables, time, 1), *overrides)
+    assert_same_vectors(run.path / "embeddings", other.path / "embeddings", 0)
+    assert run.metrics["valid"] == other.metrics["valid"] and run.metrics["valid"]
+    assert run.metrics["test"] != other.metrics["test"]
+    assert run.embeddings.counts["order"] == (tables["orders"]["at"] < day(120)).sum()
+    found = run.embed(tmp_path / "out", as_of=time)
+    assert found.counts["order"] == len(cut(tables, time)["orders"])
+    assert run.embed(tmp_path / "out", f"data.root={tmp_path / 'two'}").counts["user"] == 39
+    with pytest.raises(GahneError, match="learned from the edges up to 2021-04-30"):
+        run.embed(tmp_path / "out", as_of="2021-03-01")
+
+
+@pytest.mark.slow
+def test_two_ranks_see_no_future_and_resume_exactly(tmp_path):
+    config = write_shop(tmp_path / "one", TABLES)
+    changed = write_shop(tmp_path / "two", another_future(TABLES, day(170), 1))
+    each = HORIZON, "train.epochs=3", "train.checkpoint_seconds=0"
+    pairs = (config, "killed"), (config, "whole"), (changed, "other")
+    jobs = [["train", *train_arguments(path, tmp_path / name, *each)] for path, name in pairs]
+    run_ranks(2, jobs[:1], "kill", tmp_path, succeeds=False)
+    assert "Resuming after 2 epoch(s) and 2 step(s)" in run_ranks(2, jobs)
+    assert_identical_runs(tmp_path / "killed", tmp_path / "whole")
+    assert_same_up_to(day(170), tmp_path / "whole", tmp_path / "other")
+    alone = dgl_gahne.load_run(tmp_path / "whole").embed(tmp_path / "out").predictions()
+    together = dgl_gahne.load_run(tmp_path / "whole").predictions()
+    pd.testing.assert_frame_equal(alone, together, atol=1e-6)
