@@ -109,6 +109,8 @@ class Inference:
                     files.release_mapped()
             self._share(tables, starts)
             state = place(tables, world.device) if layer < network.depth - 1 else tables
+        if once:
+            files.release_mapped()
         return NodeVectors(self._model.graph, self._fields[-1], state[0].numpy())
 
     def _compute(self, layer: int, operators: Any, state: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -1,6 +1,7 @@
 """Means of labels over a node's surroundings. A result's last column is the summed weight."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.inputs.merged import add_neighbour_sums, degrees, sums_along
+from dgl_gahne.inputs.merged import Merged, degrees, sums_along
 
 _HOPS = (1, 2, 3, 4)
 _MOST_RELATIONS = 8
@@ -25,19 +26,27 @@ class Averages:
         self._into = self._into[:_MOST_RELATIONS]
         self.blocks = len(self._hops) + len(self._into) + len({*within} & {*self._into})
 
+    @cached_property
+    def _merged(self) -> Merged:
+        return Merged(self._graph)
+
     def over_hops(self, nodes: np.ndarray, targets: Tensor) -> Iterator[Tensor]:
         """[the type's nodes, width + 1]: the `targets` of `nodes`, at the end of random walks."""
-        graph, own = self._graph, slice(*self._graph.offsets[self._type : self._type + 2])
+        graph, own = self._graph, slice(*self._graph.offsets[self._type : self._type + 2].tolist())
         rows, degree = torch.zeros(graph.num_nodes, targets.shape[1] + 1), degrees(graph)
-        rows[own][torch.from_numpy(nodes)] = functional.pad(targets, (0, 1), value=1)
+        # D^-½ A D^-½, up to a last factor that the mean divides out.
+        inverse, index = (1 / degree).nan_to_num(posinf=0), torch.from_numpy(nodes)
+        rows[own][index] = functional.pad(targets, (0, 1), value=1) * inverse[own][index].sqrt()
         spare = torch.empty_like(rows)
         for hops in range(1, self._hops[-1] + 1):
-            # D^-½ A D^-½, up to a last factor that the mean divides out.
-            rows *= (degree.rsqrt() if hops == 1 else 1 / degree).nan_to_num(posinf=0)
-            ends = (self._type if hops == end else None for end in (1, self._hops[-1]))
-            rows, spare = add_neighbour_sums(graph, rows, spare.zero_(), *ends), rows
+            last = hops == self._hops[-1]
+            for part, sums in self._merged.in_chunks(rows, own if last else None):
+                spare[part] = sums
+            rows, spare = spare, rows
             if hops in self._hops:
                 yield rows[own]
+            if not last:
+                rows *= inverse
 
     def over_relations(self, guesses: Tensor) -> Iterator[Tensor]:
         """Likewise for a row of every node of the type, along each relation and back.

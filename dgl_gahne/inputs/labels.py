@@ -33,6 +33,7 @@ _FEWEST_FOLDS, _MOST_FOLDS = 2, 5
 _WORK_OF_HOP, _WORK_OF_VIEW = 5e9, 2e9
 _LEAST_CODE_WIDTH, _CODED_VALUES = 64, 1 << 25
 _FLOAT32_VALUES = 1 << 26  # a larger table is float16
+_NODES_IN_CHUNK = 8192
 _RIDGE_SCALE, _MEAN_SCALE = 3, 2  # to a size near 1
 
 
@@ -116,6 +117,7 @@ def _means(sums: Tensor, known: KnownLabels) -> Tensor:
     return (means.sqrt_() if means.shape[1] == known.classes else means).mul_(_MEAN_SCALE)
 
 
+@memory.keeping_freed_memory()
 def _fill(
     graph: PreparedGraph, node_type: int, known: KnownLabels, width: int, create: cache.Create
 ) -> None:
@@ -132,10 +134,7 @@ def _fill(
     work = _WORK_OF_VIEW * (1 + graph.num_edges) / (1 + scales.edges)
     fitting = targets, torch.from_numpy(folds), fold_count, work
     for block in range(joint):
-        with memory.keeping_freed_memory():
-            table[:, block] = (
-                Ridge(views.pop(0), count, nodes).cross_fit(*fitting).mul_(_RIDGE_SCALE)
-            )
+        table[:, block] = Ridge(views.pop(0), count, nodes).cross_fit(*fitting).mul_(_RIDGE_SCALE)
     ridge = Ridge(views.pop(), count, nodes)
     predictions = [ridge.predict(weights) for weights, _ in ridge.without_each_fold(*fitting)]
     del ridge
@@ -154,11 +153,11 @@ def _fill(
         table[held, joint] = predicted[held].mul_(_RIDGE_SCALE).to(table)
         given, guesses = targets[torch.from_numpy(used)], _as_labels(predicted, known)
         guesses[torch.from_numpy(nodes[used])] = given
-        with memory.keeping_freed_memory():
-            blocks = chain(averages.over_hops(nodes[used], given), averages.over_relations(guesses))
-            for block, sums in enumerate(blocks):
-                table[held, joint + 1 + block] = _means(sums.index_select(0, held), known).to(table)
-                totals[block] += sums.index_select(0, others)
+        blocks = chain(averages.over_hops(nodes[used], given), averages.over_relations(guesses))
+        for block, sums in enumerate(blocks):
+            for part in held.split(_NODES_IN_CHUNK):
+                table[part, joint + 1 + block] = _means(sums.index_select(0, part), known).to(table)
+            totals[block] += sums.index_select(0, others)
     for block, sums in enumerate(totals, start=joint + 1):
         table[others, block] = _means(sums, known).to(table)
 

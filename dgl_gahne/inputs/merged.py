@@ -1,4 +1,4 @@
-"""Products with A = Σ A_t, all relations merged, straight from the prepared graph's arrays."""
+"""Products with A = Σ A_t, which is all relations merged, and with one A_t."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,12 +6,11 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
-from dgl_gahne.ops.sparse import as_tensor
+from dgl_gahne.graph.prepared import PreparedGraph, edge_chunks
+from dgl_gahne.ops.sparse import as_tensor, row_sums
 
-_NODES_IN_CHUNK = 2048  # whose sums stay in the cache
+_NODES_IN_CHUNK = 8192  # whose sums stay in the cache
 _MOST_FILLING_HOPS = 8
 
 
@@ -23,57 +22,54 @@ def degrees(graph: PreparedGraph) -> Tensor:
     return torch.from_numpy(total)[:, None]
 
 
-def _sums_of_chunk(edges: Adjacency, start: int, rows: Tensor) -> Tensor:
-    bounds = as_tensor(edges.indptr[start : start + _NODES_IN_CHUNK + 1])
-    part = slice(int(bounds[0]), int(bounds[-1]))
-    weights = None if edges.weights is None else as_tensor(edges.weights)[part].to(rows.dtype)
-    return functional.embedding_bag(
-        as_tensor(edges.sources)[part],
-        rows,
-        bounds - bounds[0],
-        mode="sum",
-        per_sample_weights=weights,
-        include_last_offset=True,
-    )
-
-
-def sums_along(graph: PreparedGraph, etype: int, rows: Tensor, out: Tensor | None = None) -> Tensor:
-    """`out += A_t @ rows` for one edge type, from a row for each node of its source type."""
+def sums_along(graph: PreparedGraph, etype: int, rows: Tensor) -> Tensor:
+    """`A_t @ rows` for one edge type, from a row for each node of its source type."""
     edges = graph.adjacency[etype]
-    out = torch.zeros(len(edges.degree), rows.shape[1]) if out is None else out
-    for start in range(0, len(edges.degree) if len(edges.sources) else 0, _NODES_IN_CHUNK):
-        out[start : start + _NODES_IN_CHUNK] += _sums_of_chunk(edges, start, rows)
-    return out
+    weights = None if edges.weights is None else as_tensor(edges.weights)
+    return row_sums(as_tensor(edges.indptr), as_tensor(edges.sources), weights, rows)
 
 
-def neighbour_sums(graph: PreparedGraph, rows: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    """`A @ rows` in float32, for one range of the global numbers after another."""
-    sources, etypes = rows.split(graph.counts), graph.schema.etypes
-    for node_type, (first, stop) in enumerate(pairwise(graph.offsets.tolist())):
-        into = [
-            (edges, sources[etype.src])
-            for etype, edges in zip(etypes, graph.adjacency, strict=True)
-            if etype.dst == node_type and len(edges.sources)
-        ]
-        for start in range(first, stop, _NODES_IN_CHUNK):
-            sums = torch.zeros(min(_NODES_IN_CHUNK, stop - start), rows.shape[1])
-            for edges, table in into:
-                sums += _sums_of_chunk(edges, start - first, table)
-            yield slice(start, start + len(sums)), sums
+class Merged:
+    """A itself. Rows and columns are global numbers."""
 
+    def __init__(self, graph: PreparedGraph) -> None:
+        offsets, arcs = graph.offsets, sum(len(edges.sources) for edges in graph.adjacency)
+        typed = list(zip(graph.schema.etypes, graph.adjacency, strict=True))
+        indptr = np.zeros(graph.num_nodes + 1, np.int32 if arcs < 1 << 31 else np.int64)
+        for etype, edges in typed:
+            indptr[1 + offsets[etype.dst] :][: len(edges.degree)] += np.diff(edges.indptr)
+        free = np.cumsum(indptr, out=indptr)[:-1].copy()  # each node's next place
+        columns = np.empty(arcs, indptr.dtype)
+        weighted = any(edges.weights is not None for edges in graph.adjacency)
+        values = np.ones(arcs, np.float32) if weighted else None
+        for etype, edges in typed:
+            sizes, own = np.diff(edges.indptr), free[offsets[etype.dst] :]
+            for start, stop in edge_chunks(sizes, _NODES_IN_CHUNK):
+                part = slice(edges.indptr[start], edges.indptr[stop])
+                shifts = own[start:stop] - edges.indptr[start:stop]
+                places = np.repeat(shifts, sizes[start:stop]) + np.arange(part.start, part.stop)
+                columns[places] = edges.sources[part] + offsets[etype.src]
+                if values is not None and edges.weights is not None:
+                    values[places] = edges.weights[part]
+                own[start:stop] += sizes[start:stop]
+        self._indptr, self._columns = as_tensor(indptr), as_tensor(columns)
+        self._values = None if values is None else as_tensor(values)
 
-def add_neighbour_sums(
-    graph: PreparedGraph, rows: Tensor, out: Tensor, src: int | None = None, dst: int | None = None
-) -> Tensor:
-    """`out += A @ rows`, for tables [nodes, width] in the order of the global numbers.
+    def in_chunks(self, rows: Tensor, nodes: slice | None = None) -> Iterator[tuple[slice, Tensor]]:
+        """`(A @ rows)[nodes]`, for one range of the nodes after another."""
+        first, last, _ = (nodes or slice(None)).indices(len(rows))
+        for start in range(first, last, _NODES_IN_CHUNK):
+            stop = min(start + _NODES_IN_CHUNK, last)
+            bounds = self._indptr[start : stop + 1]
+            part = slice(int(bounds[0]), int(bounds[-1]))
+            values = None if self._values is None else self._values[part]
+            yield (
+                slice(start, stop),
+                row_sums(bounds - bounds[0], self._columns[part], values, rows),
+            )
 
-    `src` and `dst` keep only the edges from, or into, that node type.
-    """
-    sources, targets = rows.split(graph.counts), out.split(graph.counts)
-    for number, etype in enumerate(graph.schema.etypes):
-        if src in (None, etype.src) and dst in (None, etype.dst):
-            sums_along(graph, number, sources[etype.src], targets[etype.dst])
-    return out
+    def __matmul__(self, rows: Tensor) -> Tensor:
+        return row_sums(self._indptr, self._columns, self._values, rows)
 
 
 def fill_unknown(graph: PreparedGraph, table: np.ndarray, known: np.ndarray) -> None:
@@ -83,14 +79,14 @@ def fill_unknown(graph: PreparedGraph, table: np.ndarray, known: np.ndarray) -> 
     that is near no known node takes the mean of its type.
     """
     rows, filled = torch.from_numpy(table), known.copy()
-    table[~known] = 0
-    for _ in range(0 if known.all() else _MOST_FILLING_HOPS):
-        counted = torch.from_numpy(filled).float()[:, None]
-        totals = add_neighbour_sums(graph, counted, torch.zeros_like(counted))
-        if not len(reached := np.flatnonzero(~filled & (totals[:, 0] > 0).numpy())):
+    if known.all():
+        return
+    table[~known], merged = 0, Merged(graph)
+    for _ in range(_MOST_FILLING_HOPS):
+        totals = (merged @ torch.from_numpy(filled).float()[:, None]).numpy()
+        if not len(reached := np.flatnonzero(~filled & (totals[:, 0] > 0))):
             break
-        sums = add_neighbour_sums(graph, rows, torch.zeros_like(rows))
-        table[reached], filled[reached] = sums.numpy()[reached] / totals.numpy()[reached], True
+        table[reached], filled[reached] = (merged @ rows).numpy()[reached] / totals[reached], True
     for start, stop in pairwise(graph.offsets):
         if not filled[start:stop].all() and filled.any():
             own = table[start:stop]

@@ -1,12 +1,13 @@
 """Ridge regressions of the training labels on a view, by conjugate gradients."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gahne.inputs.views import Factor, Product, View
+from dgl_gahne.inputs.views import Product, View
 
 _PENALTY = 2.0
 _INTERCEPT = 0.3  # the value of a constant column
@@ -21,30 +22,38 @@ def _dots(left: Tensor, right: Tensor) -> Tensor:
     return torch.stack([(a * b).sum(dim=0) for a, b in pairs]).sum(dim=0)
 
 
+def _sum(products: Iterator[Tensor], constant: Tensor, rows: int) -> Tensor:
+    """Of the products and the constant column's term, in the first product's memory."""
+    total = next(products, None)
+    total = constant.new_zeros(rows, constant.shape[1]) if total is None else total
+    return reduce(Tensor.add_, products, total).add_(constant, alpha=_INTERCEPT)
+
+
 class Ridge:
     """Fits on the rows `known` of a view of `count` rows, and predicts for any."""
 
     def __init__(self, view: View, count: int, known: np.ndarray) -> None:
-        self._view = [*view, Product([Factor(np.ones((count, 1), np.float32), _INTERCEPT)])]
-        self._known, self._columns = zip(*(each.of_rows(known) for each in self._view), strict=True)
+        self._view, self._count = view, count
+        parts = [each.of_rows(known) for each in view]
+        self._known, self._columns = [part for part, _ in parts], [used for _, used in parts]
         self._rows = torch.from_numpy(known).long()
-        self._widths = [each.width for each in self._known]
-        diagonal = np.concatenate([each.column_squares() for each in self._known]) + _PENALTY
+        # The last weight is that of a constant column.
+        self._widths = [*(each.width for each in self._known), 1]
+        squares = [*(each.column_squares() for each in self._known), [len(known) * _INTERCEPT**2]]
+        diagonal = np.concatenate(squares) + _PENALTY
         self._inverse_diagonal = torch.from_numpy(1 / diagonal).float()[:, None]
         # Of one iteration on one column: two products, and about as many passes over the weights.
-        self.cost = 2 * sum(f.cost for each in self._known for f in each.factors) + 2 * len(
-            diagonal
-        )
+        entries = sum(f.cost for each in self._known for f in each.factors) + len(known) / 16
+        self.cost = 2 * (entries + len(diagonal))
 
     def _times(self, weights: Tensor) -> Tensor:
-        parts = zip(self._known, weights.split(self._widths), strict=True)
-        first, *others = (product @ part for product, part in parts)
-        for other in others:
-            first += other
-        return first
+        *parts, constant = weights.split(self._widths)
+        products = (product @ part for product, part in zip(self._known, parts, strict=True))
+        return _sum(products, constant, len(self._rows))
 
     def _transposed_times(self, rows: Tensor) -> Tensor:
-        return torch.cat([product.transposed_times(rows) for product in self._known])
+        parts = [product.transposed_times(rows) for product in self._known]
+        return torch.cat([*parts, _INTERCEPT * rows.sum(dim=0, keepdim=True)])
 
     def solve(self, targets: Tensor, used: Tensor | None, iterations: int) -> tuple[Tensor, Tensor]:
         """Weights for each column of `targets` [known, columns], from its rows where `used` is 1;
@@ -78,18 +87,18 @@ class Ridge:
 
     def predict(self, weights: Tensor, rows: np.ndarray | None = None) -> Tensor:
         """For some of the view's rows, or all."""
-        total = None
-        for product, used, part in zip(
-            self._view, self._columns, weights.split(self._widths), strict=True
-        ):
+
+        def of(product: Product, used: np.ndarray, part: Tensor) -> Tensor:
             whole = part.new_zeros(product.width, part.shape[1])
-            whole[torch.from_numpy(used)] = part
-            if rows is not None:
-                product, read = product.of_rows(rows)
-                whole = whole[torch.from_numpy(read)]
-            total = product @ whole if total is None else total.add_(product @ whole)
-        assert total is not None
-        return total
+            whole.index_copy_(0, torch.from_numpy(used).long(), part)
+            if rows is None:
+                return product @ whole
+            product, read = product.of_rows(rows)
+            return product @ whole[torch.from_numpy(read)]
+
+        *parts, constant = weights.split(self._widths)
+        products = map(of, self._view, self._columns, parts)
+        return _sum(products, constant, self._count if rows is None else len(rows))
 
     def without_each_fold(
         self, targets: Tensor, folds: Tensor, count: int, work: float

@@ -11,10 +11,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from dgl_gahne.graph.prepared import PreparedGraph, Space
-from dgl_gahne.inputs.merged import degrees, fill_unknown, neighbour_sums
+from dgl_gahne.inputs.merged import Merged, degrees, fill_unknown
 from dgl_gahne.ops.sparse import as_tensor
 from dgl_gahne.runtime import memory
 from dgl_gahne.storage import cache
@@ -34,7 +33,7 @@ def _sample(rows: Tensor) -> Tensor:
 
 
 def _filter(
-    graph: PreparedGraph, rows: Tensor, spare: Tensor, degree: Tensor, cut: float | None
+    merged: Merged, rows: Tensor, spare: Tensor, degree: Tensor, cut: float | None
 ) -> tuple[Tensor, Tensor]:
     """Damp the eigenvalues below `cut`. Returns the result and the table that is then spare.
 
@@ -42,24 +41,26 @@ def _filter(
     rows, for which M becomes D⁻¹ A. The result keeps that factor.
     """
     before, now = rows, spare
-    for part, sums in neighbour_sums(graph, before):
-        now[part] = sums.div_(degree[part])
+    for part, sums in merged.in_chunks(before):
+        torch.mul(sums, degree[part].reciprocal().to(sums), out=now[part])
     if cut is None:
         left, right = (_sample(each[:, :_RITZ_COLUMNS]).float() for each in (before, now))
         ritz = left.T @ (right * _sample(degree)) / len(right)
         cut = float(torch.linalg.eigvalsh(ritz + ritz.T)[0].div(2).clamp(-0.5, 0.95))
     centre, radius = (cut - 1) / 2, (cut + 1) / 2
-    now.sub_(before, alpha=centre).div_(radius)
+    now.sub_(before, alpha=centre).mul_(1 / radius)
+    factors = (2 / radius / degree).to(rows)
     for _ in range(_DEGREE - 1):  # next = 2 (D⁻¹ A now - centre now) / radius - before
-        for part, sums in neighbour_sums(graph, now):
-            sums.mul_(2 / radius / degree[part]).sub_(now[part], alpha=2 * centre / radius)
-            before[part] = sums.sub_(before[part])
+        for part, sums in merged.in_chunks(now):
+            sums.mul_(factors[part]).sub_(now[part], alpha=2 * centre / radius)
+            torch.sub(sums, before[part], out=before[part])
         before, now = now, before
     return now, before
 
 
 def _unit(rows: Tensor) -> Tensor:
-    return functional.normalize(rows.float(), eps=1e-20)
+    rows = rows.to(torch.float32, copy=True)
+    return rows.mul_(1 / rows.norm(dim=1, keepdim=True).clamp_min(1e-20))
 
 
 def _whiten(rows: Tensor, scale: Tensor) -> None:
@@ -89,12 +90,12 @@ def _working_type(graph: PreparedGraph) -> torch.dtype:
 
 def working_bytes(graph: PreparedGraph, width: int) -> int:
     """About what computing them holds in memory."""
-    return 2 * graph.num_nodes * width * _working_type(graph).itemsize
+    return 2 * graph.num_nodes * width * _working_type(graph).itemsize + 8 * graph.num_edges
 
 
 def _compute(graph: PreparedGraph, out: np.ndarray) -> None:
     memory.require(working_bytes(graph, out.shape[1]), "the structure inputs (model.inputs) need")
-    degree = degrees(graph)
+    merged, degree = Merged(graph), degrees(graph)
     linked = degree > 0
     degree += _REGULARISATION * degree.mean() + 1e-20
     scale, generator = linked * degree.rsqrt(), torch.Generator().manual_seed(0)
@@ -103,7 +104,7 @@ def _compute(graph: PreparedGraph, out: np.ndarray) -> None:
     for part in chunks:
         rows[part] = torch.randn(rows[part].shape, generator=generator).mul_(scale[part])
     for number in range(_FILTERS):
-        rows, spare = _filter(graph, rows, spare, degree, None if number else _FIRST_CUT)
+        rows, spare = _filter(merged, rows, spare, degree, None if number else _FIRST_CUT)
         _whiten(rows, scale)
     for part in chunks:
         out[part] = _of_one_length(rows[part])

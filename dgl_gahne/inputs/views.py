@@ -16,12 +16,16 @@ from torch import Tensor
 
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.inputs.structure import ROW_LENGTH
-from dgl_gahne.ops.indices import distinct, sample_rows
+from dgl_gahne.ops.indices import sample_rows
 from dgl_gahne.ops.sparse import Sparse, as_tensor
 from dgl_gahne.ops.tfidf import inverse_frequencies, unit_rows
 
 _MOST_VIEWS = 24
 _SAMPLED_ROWS, _ROWS_IN_CHUNK = 10_000, 1 << 16
+
+
+def _with_values(matrix: Any, values: np.ndarray) -> Any:
+    return scipy.sparse.csr_matrix((values, matrix.indices, matrix.indptr), matrix.shape)
 
 
 class Factor:
@@ -43,9 +47,11 @@ class Factor:
         rows = rows if self.scale == 1 else rows * self.scale
         if not self.is_dense:
             return Sparse.from_scipy(self.matrix).multiply(rows)
-        return torch.cat(
-            [part.float() @ rows for part in as_tensor(self.matrix).split(_ROWS_IN_CHUNK)]
-        )
+        result = rows.new_empty(len(self.matrix), rows.shape[1])
+        parts = (each.split(_ROWS_IN_CHUNK) for each in (as_tensor(self.matrix), result))
+        for part, out in zip(*parts, strict=True):
+            torch.mm(part.float(), rows, out=out)
+        return result
 
     def transposed_times(self, rows: Tensor) -> Tensor:
         result = (
@@ -54,15 +60,19 @@ class Factor:
         return result if self.scale == 1 else result.mul_(self.scale)
 
     def column_squares(self, row_weights: np.ndarray) -> np.ndarray:
-        squares = np.square(self.matrix) if self.is_dense else self.matrix.power(2)
-        return self.scale**2 * (row_weights @ squares)
+        matrix = self.matrix
+        if self.is_dense:
+            return self.scale**2 * np.einsum("i,ij,ij->j", row_weights, matrix, matrix)
+        return self.scale**2 * (row_weights @ _with_values(matrix, np.square(matrix.data)))
 
     def of_rows(self, rows: np.ndarray) -> tuple["Factor", np.ndarray]:
         """Those rows, with only the columns that they use; and those columns."""
         part = self.matrix[rows]
         if self.is_dense:
             return Factor(part.astype(np.float32, copy=False), self.scale), np.arange(part.shape[1])
-        used, position = distinct(part.indices), np.empty(part.shape[1], part.indices.dtype)
+        position = np.zeros(part.shape[1], part.indices.dtype)
+        position[part.indices] = 1
+        used = np.flatnonzero(position)
         position[used] = np.arange(len(used))
         arrays = part.data, position[part.indices], part.indptr
         return Factor(scipy.sparse.csr_matrix(arrays, (len(rows), len(used))), self.scale), used
@@ -178,9 +188,11 @@ class Views:
 
     def _averaging(self, number: int) -> Factor:
         """Between a sum that keeps unrelated rows at length 1, and a mean that keeps equal ones."""
-        matrix = self._neighbours(number, loops=False)
-        matrix.data /= np.repeat(np.sqrt(np.ravel(matrix.sum(axis=1))), np.diff(matrix.indptr))
-        return Factor(matrix)
+        etype = self._graph.schema.etypes[number]
+        within = etype.src == etype.dst
+        matrix = self._neighbours(number, loops=False) if within else self._linked(number).matrix
+        roots = np.repeat(np.sqrt(np.ravel(matrix.sum(axis=1))), np.diff(matrix.indptr))
+        return Factor(_with_values(matrix, matrix.data / roots))
 
     def _into(self, node_type: int) -> list[int]:
         return [n for n, etype in enumerate(self._graph.schema.etypes) if etype.dst == node_type]

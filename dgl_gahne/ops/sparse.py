@@ -72,6 +72,20 @@ def _entry_rows(indptr: np.ndarray) -> np.ndarray:
     return rows
 
 
+def row_sums(indptr: Tensor, columns: Tensor, values: Tensor | None, dense: Tensor) -> Tensor:
+    """A CSR matrix times `dense`, outside autograd. Without `values`, each entry is 1."""
+    if len(columns) == 0:
+        return dense.new_zeros(len(indptr) - 1, dense.shape[1])
+    return functional.embedding_bag(
+        columns,
+        dense.detach(),
+        indptr,
+        mode="sum",
+        per_sample_weights=None if values is None else values.to(dense.dtype),
+        include_last_offset=True,
+    )
+
+
 class _Product(torch.autograd.Function):
     """The gradient is a product with the transpose, which the sampler has already built.
 
@@ -131,16 +145,7 @@ class Sparse:
         self.transposed = self._sorted(*arrays, columns)
 
     def multiply(self, dense: Tensor) -> Tensor:
-        if len(self.columns) == 0:
-            return dense.new_zeros(self.num_rows, dense.shape[1])
-        return functional.embedding_bag(
-            self.columns,
-            dense.detach(),
-            self.indptr,
-            mode="sum",
-            per_sample_weights=self.values.to(dense.dtype),
-            include_last_offset=True,
-        )
+        return row_sums(self.indptr, self.columns, self.values, dense)
 
     def __matmul__(self, dense: Tensor) -> Tensor:
         if dense.requires_grad and torch.is_grad_enabled():

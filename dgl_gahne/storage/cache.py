@@ -17,7 +17,7 @@ import numpy as np
 
 from dgl_gahne.errors import DamagedFileError, GahneError
 from dgl_gahne.runtime.console import say
-from dgl_gahne.storage.files import atomic, create_array, map_array, tidy
+from dgl_gahne.storage.files import atomic, create_array, map_array, release_mapped, tidy
 from dgl_gahne.storage.turns import flock, in_turn
 
 Create = Callable[[tuple[int, ...], Any], np.ndarray]  # from a shape and a type
@@ -54,6 +54,7 @@ def array(path: Path, title: str, fill: Callable[[Create], object]) -> np.ndarra
             if title:
                 say(f"Computing {title} (once for this graph)", every_rank=True)
             fill(lambda shape, dtype: create_array(partial, shape, dtype))
+        release_mapped()  # what `fill` has read, the next phase may not need
     return map_array(path)
 
 
