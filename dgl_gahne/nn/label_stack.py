@@ -78,7 +78,8 @@ class LabelStack(nn.Module):
         shares = kept = nn.functional.dropout(kept, self.block_dropout, self.training)
         if not self._coded:
             shares = 2 * kept * self.gate(kept * blocks.amax(dim=2) - 1).sigmoid()
-        blocks = blocks * shares[:, :, None]
+        if self.training or not self._coded:
+            blocks = blocks * shares[:, :, None]
         hidden = (project(blocks.flatten(1), self.first * _DENSE_PACE) + self.first_bias).relu()
         rows = project(dropout(hidden, self.dropout, self.training), self.second * _DENSE_PACE)
         shared = self.shared(blocks)

@@ -1,4 +1,8 @@
-"""A sum of gated rows. On a CPU, kernels fuse the elementwise work of the sum and its gradient."""
+"""A sum of gated rows.
+
+On a CPU the rows of a step are too many for the cache, and a pass over them costs more than its
+arithmetic. So the gradient's kernel finishes one tile of rows before it reads the next.
+"""
 
 from typing import Any
 
@@ -8,8 +12,9 @@ from numba import prange
 from torch import Tensor
 
 from dgl_gahne.ops.jit import in_parallel, kernel, share_of
-from dgl_gahne.ops.linear import Factor, project_groups, refuse_second_order
+from dgl_gahne.ops.linear import padded, project_groups, refuse_second_order
 from dgl_gahne.ops.sparse import Sparse
+from dgl_gahne.ops.tiles import TILE, add_tile_product
 
 
 @kernel
@@ -31,22 +36,54 @@ def _sum_gated(
 
 
 @kernel
+def _gradients_of_tiles(
+    tiles: range,
+    owners: np.ndarray,
+    gradient: np.ndarray,
+    rows: np.ndarray,
+    gates: np.ndarray,
+    transposed: np.ndarray,
+    of_rows: np.ndarray,
+    of_weight: np.ndarray,
+) -> None:
+    """`transposed` is Wᵀ. It, `of_rows` and `of_weight` have padded columns."""
+    width, wide = transposed.shape
+    of_logits, numbers = np.zeros((TILE, wide), np.float32), np.arange(max(TILE, width))
+    columns, in_rows, in_tile, none = numbers[:width], numbers * width, numbers * wide, numbers[:0]
+    for tile in tiles:
+        first = tile * TILE
+        count = min(TILE, len(rows) - first)
+        own, of_own, own_gates = rows[first:], of_rows[first:], gates[first:]
+        for i in range(count):
+            owner = np.uintp(owners[first + i])
+            for k in range(width):
+                of_own[i, k] = gradient[owner, k] * own_gates[i, k]
+            for k in range(width):
+                of_logits[i, k] = of_own[i, k] * own[i, k] * (np.float32(1) - own_gates[i, k])
+        add_tile_product(
+            of_weight, columns, own, columns, in_rows[:count], of_logits, numbers, none
+        )
+        add_tile_product(
+            of_own, numbers, of_logits, in_tile[:count], columns, transposed, columns, none
+        )
+
+
+@kernel
 def _gradients(
     parts: int,
     owners: np.ndarray,
     gradient: np.ndarray,
     rows: np.ndarray,
     gates: np.ndarray,
+    transposed: np.ndarray,
     of_rows: np.ndarray,
-    of_logits: np.ndarray,
+    of_weight: np.ndarray,
 ) -> None:
     for part in prange(parts):
-        for row in share_of(len(rows), np.intp(part), parts):
-            owner = owners[row]
-            for k in range(rows.shape[1]):
-                gated = gradient[owner, k] * gates[row, k]
-                of_rows[row, k] = gated
-                of_logits[row, k] = gated * rows[row, k] * (np.float32(1) - gates[row, k])
+        tiles = share_of(-(-len(rows) // TILE), np.intp(part), parts)
+        _gradients_of_tiles(
+            tiles, owners, gradient, rows, gates, transposed, of_rows, of_weight[part]
+        )
 
 
 class _GatedSum(torch.autograd.Function):
@@ -63,13 +100,16 @@ class _GatedSum(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
         refuse_second_order()
         (rows, weights, gates), owners = ctx.saved_tensors, ctx.total.transposed.columns
-        of_rows, of_logits, of_weights = torch.empty_like(rows), torch.empty_like(rows), []
-        in_parallel(_gradients, owners, gradient.contiguous(), rows, gates, of_rows, of_logits)
-        groups = (tensor.split(ctx.sizes) for tensor in (rows, of_rows, of_logits))
-        for weight, own, of_own, of_own_logits in zip(weights, *groups, strict=True):
-            of_weights.append(Factor.of(own).weight_gradient(of_own_logits))
-            Factor.of(of_own_logits).add_product(weight.T, of_own)
-        return of_rows, torch.stack(of_weights), None, None
+        transposed, width, gradient = padded(weights.mT), rows.shape[1], gradient.contiguous()
+        of_rows = rows.new_empty(len(rows), transposed.shape[2])
+        of_rows[:, width:] = 0
+        of_weights = rows.new_zeros(len(weights), torch.get_num_threads(), *transposed.shape[1:])
+        groups = (tensor.split(ctx.sizes) for tensor in (owners, rows, gates, of_rows))
+        for group, (own, h, own_gates, of_h) in enumerate(zip(*groups, strict=True)):
+            if len(own):
+                arrays = h, own_gates, transposed[group], of_h, of_weights[group]
+                in_parallel(_gradients, own, gradient, *arrays)
+        return of_rows[:, :width], of_weights[..., :width].sum(dim=1), None, None
 
 
 def gated_sum(rows: Tensor, weights: Tensor, sizes: list[int], total: Sparse) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from dgl_gahne.ops.dropout import draw_seed, dropout
 from dgl_gahne.ops.jit import LANES, in_parallel
-from dgl_gahne.ops.tiles import TILE, add_products
+from dgl_gahne.ops.tiles import TILE, multiply
 from dgl_gahne.runtime.transfer import Rows, gathered
 
 # On a CPU, oneDNN compiles a bfloat16 kernel for each new shape, which takes ten times as long as
@@ -26,8 +26,9 @@ def compute_type(device: torch.device) -> torch.dtype:
     return torch.get_autocast_dtype("cuda") if mixed else torch.float32
 
 
-def _padded(matrix: Tensor) -> Tensor:
-    missing = -matrix.shape[1] % LANES
+def padded(matrix: Tensor) -> Tensor:
+    """As the kernels read it: contiguous float32, of a width that is a multiple of LANES."""
+    missing = -matrix.shape[-1] % LANES
     return (functional.pad(matrix, (0, missing)) if missing else matrix).float().contiguous()
 
 
@@ -45,24 +46,26 @@ class Factor(NamedTuple):
             return cls(rows.table.contiguous(), rows.index.numpy())
         return cls(gathered(rows).float().contiguous(), np.arange(len(rows), dtype=np.int32))
 
-    def add_product(self, weight: Tensor, out: Tensor) -> None:
-        """`out += self @ weight`, for a contiguous `out`."""
+    def write_product(self, weight: Tensor, out: Tensor) -> None:
+        """`out = self @ weight`, for a contiguous `out`."""
         if self.table.shape[1] != len(weight):  # the kernel would read past the weight
             raise ValueError(f"Expected {len(weight)} columns, found {self.table.shape[1]}.")
-        if len(self.picked) and weight.numel():
-            weight = _padded(weight / (1 - self.share) if self.share else weight)
-            sums = _padded(out)
-            in_parallel(add_products, *self, weight, sums[None], False)
-            if sums is not out:
-                out.copy_(sums[:, : out.shape[1]])
+        if not (len(self.picked) and weight.numel()):
+            out.zero_()
+            return
+        weight = padded(weight / (1 - self.share) if self.share else weight)
+        sums = out if out.shape[1] == weight.shape[1] else out.new_empty(len(out), weight.shape[1])
+        in_parallel(multiply, *self, weight, sums[None], False)
+        if sums is not out:
+            out.copy_(sums[:, : out.shape[1]])
 
     def weight_gradient(self, gradient: Tensor) -> Tensor:
         """Of `self @ weight`, given the result's."""
-        shape, gradient = (self.table.shape[1], gradient.shape[1]), _padded(gradient)
+        shape, gradient = (self.table.shape[1], gradient.shape[1]), padded(gradient)
         if not len(self.picked) * shape[0]:
             return gradient.new_zeros(shape)
         sums = gradient.new_zeros(torch.get_num_threads(), shape[0], gradient.shape[1])
-        in_parallel(add_products, *self, gradient, sums, True)
+        in_parallel(multiply, *self, gradient, sums, True)
         return sums[:, :, : shape[1]].sum(dim=0).div_(1 - self.share)
 
 
@@ -80,9 +83,9 @@ class _Stacked(torch.autograd.Function):
         weights, ctx.sizes = tensors[len(factors) :], [len(factor.picked) for factor in factors]
         ctx.save_for_backward(*weights, *(factor.table for factor in factors))
         ctx.factors = [factor[1:] for factor in factors]
-        result = weights[0].new_zeros(sum(ctx.sizes), weights[0].shape[1])
+        result = weights[0].new_empty(sum(ctx.sizes), weights[0].shape[1])
         for factor, weight, part in zip(factors, weights, result.split(ctx.sizes), strict=True):
-            factor.add_product(weight, part)
+            factor.write_product(weight, part)
         return result
 
     @staticmethod
@@ -92,8 +95,8 @@ class _Stacked(torch.autograd.Function):
         for group, (part, weight) in enumerate(zip(parts, saved, strict=False)):
             factor, of_rows = Factor(saved[len(parts) + group], *ctx.factors[group]), None
             if ctx.needs_input_grad[1 + group]:
-                of_rows = weight.new_zeros(len(part), len(weight))
-                Factor.of(part).add_product(weight.T, of_rows)
+                of_rows = weight.new_empty(len(part), len(weight))
+                Factor.of(part).write_product(weight.T, of_rows)
             of_groups.append(of_rows)
             of_weights.append(factor.weight_gradient(part))
         return None, *of_groups, *of_weights
@@ -121,23 +124,24 @@ def project_groups(
     On a CPU, in a large group of inputs, each tile of 96 rows drops the same columns.
     """
     device, sizes = weights[0].device, list(map(len, groups))
-    if device.type == "cpu" and not _suits_bfloat16(sizes):
+    kind = (
+        torch.bfloat16 if device.type == "cpu" and _suits_bfloat16(sizes) else compute_type(device)
+    )
+    fits_tiles = share or max(map(Tensor.numel, weights)) <= _LARGEST_TILED
+    if device.type == "cpu" and kind == torch.float32 and fits_tiles:
         factors, tensors = zip(*(_dropped(rows, share) for rows in groups), strict=True)
         return _Stacked.apply(factors, *tensors, *weights)
     # An empty group is multiplied too, since DDP waits for the gradient of every weight.
-    kind = torch.bfloat16 if device.type == "cpu" else compute_type(device)
-    products = [
-        dropout(gathered(rows).to(device, kind), share, True) @ weight
-        for rows, weight in zip(groups, weights, strict=True)
-    ]
+    with torch.autocast("cpu", enabled=False):
+        products = [
+            dropout(gathered(rows).to(device, kind), share, True).to(kind) @ weight.to(kind)
+            for rows, weight in zip(groups, weights, strict=True)
+        ]
     return torch.cat(products) if len(products) > 1 else products[0]
 
 
 def project(rows: Tensor, weight: Tensor) -> Tensor:
     """`rows @ weight`."""
-    if weight.is_cpu and weight.numel() > _LARGEST_TILED and not _suits_bfloat16([len(rows)]):
-        with torch.autocast("cpu", enabled=False):
-            return rows.float() @ weight
     return project_groups([rows], [weight])
 
 

@@ -16,7 +16,7 @@ _CACHE_LINE = 16  # floats
 
 
 @kernel
-def _add_product(
+def add_tile_product(
     out: np.ndarray,
     targets: np.ndarray,
     left: np.ndarray,
@@ -86,13 +86,14 @@ def _multiply_tiles(
                 upcoming[line * ahead + i] = index[first + TILE + i] * width + line * _CACHE_LINE
         used, fetch = kept[:columns], upcoming[: ahead * lines]
         if transposed:
-            _add_product(out, used, table, used, starts[:count], right, rows, fetch)
+            add_tile_product(out, used, table, used, starts[:count], right, rows, fetch)
         else:
-            _add_product(out, rows, table, starts[:count], used, right, used, fetch)
+            out[first : first + count] = 0
+            add_tile_product(out, rows, table, starts[:count], used, right, used, fetch)
 
 
 @kernel
-def add_products(
+def multiply(
     parts: int,
     table: np.ndarray,
     index: np.ndarray,
@@ -104,7 +105,7 @@ def add_products(
 ) -> None:
     """With X = table[index], of which a `share` is zeroed and the rest not rescaled:
 
-    `out[0] += X @ right`, or if `transposed`, `out[part] +=` that part's terms of `X.T @ right`.
+    `out[0] = X @ right`, or if `transposed`, `out[part] +=` that part's terms of `X.T @ right`.
     """
     for part in prange(parts):
         tiles, own = (
