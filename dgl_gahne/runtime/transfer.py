@@ -1,7 +1,9 @@
 """Carries what the host has built to a GPU: in one pinned buffer, with one copy."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
@@ -45,14 +47,16 @@ def map_tensors[T](value: T, function: Callable[[Any], Any]) -> T:
 
 def _bytes(source: Tensor | Rows) -> tuple[torch.dtype, int]:
     dtype = (source.table if isinstance(source, Rows) else source).dtype
-    return dtype, torch.Size(source.shape).numel() * dtype.itemsize
+    return dtype, math.prod(source.shape) * dtype.itemsize
 
 
 def _views(buffer: Tensor, sources: list[Tensor | Rows]) -> list[Tensor]:
-    views, start = [], 0
+    """Each is made by one torch call, as a batch has dozens and the GIL is held for them."""
+    views, start, typed = [], 0, cache(buffer.view)
     for source in sources:
-        dtype, size = _bytes(source)
-        views.append(buffer[start : start + size].view(dtype).view(source.shape))
+        (dtype, size), shape = _bytes(source), source.shape
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        views.append(typed(dtype).as_strided(shape, strides, start // dtype.itemsize))
         start += size + -size % _ALIGNMENT
     return views
 

@@ -47,6 +47,8 @@ class _Pick(NamedTuple):
 
 
 def members_among(adjacency: Adjacency, nodes: np.ndarray) -> Members:
+    if adjacency.members == len(adjacency.slot):
+        return Members(nodes, np.arange(len(nodes), dtype=np.int32))
     positions = np.flatnonzero(adjacency.slot.take(nodes) >= 0).astype(np.int32)
     return Members(nodes.take(positions), positions)
 
