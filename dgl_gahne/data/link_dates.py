@@ -24,29 +24,41 @@ def link_dates(data: GraphData, valid_from: int | None, test_from: int | None) -
     return min(valid_from, test_from), test_from
 
 
-def _new_links(edges: Relation, start: int, stop: int, ordered: bool) -> Relation:
-    """Those that first appear in [start, stop). One that the graph has is nothing to predict."""
-    if edges.time is None:
-        return edges.take(slice(0))
+def with_later_links(data: GraphData, valid_from: int, test_from: int) -> GraphData:
+    """Its `held_out` has the edges of each period. Without a period, validation links are drawn."""
+
+    def within(edges: Relation, start: int, stop: int) -> Relation:
+        times = np.full(len(edges.src), ALWAYS) if edges.time is None else edges.time
+        return edges.take((times >= start) & (times < stop))
+
+    periods = {"valid": (valid_from, test_from), "test": (test_from, NEVER + 1)}
+    held_out = {
+        split: HeldOutEdges.joined([within(edges, start, stop) for edges in data.relations])
+        for split, (start, stop) in periods.items()
+        if start < stop
+    }
+    return replace(data, held_out=held_out)
+
+
+def _keys(edges: Relation, directed: Collection[str]) -> np.ndarray:
+    ordered = edges.src_type != edges.dst_type or is_directed(edges.name, directed)
     ends = (edges.src, edges.dst) if ordered else np.sort([edges.src, edges.dst], axis=0)
-    keys = ends[0].astype(np.int64) << 32 | ends[1]
-    within = np.flatnonzero((edges.time >= start) & (edges.time < stop))
-    return edges.take(within[~np.isin(keys[within], keys[edges.time < start])])
+    return ends[0].astype(np.int64) << 32 | ends[1]
 
 
-def split_links(
-    data: GraphData, dates: tuple[int, int], directed: Collection[str], listed: list[str]
-) -> GraphData:
-    """Without the nodes that come later, since even as wrong answers they would steer training."""
-    held_out = {}
-    for split, start, stop in (("valid", *dates), ("test", dates[1], NEVER + 1)):
-        if split == "test" or start < stop:  # without a period, validation links are drawn
-            held_out[split] = HeldOutEdges.joined(
-                [
-                    _new_links(
-                        r, start, stop, r.src_type != r.dst_type or is_directed(r.name, directed)
-                    )
-                    for r in data.relations
-                ]
-            )
-    return up_to(replace(data, held_out=held_out), dates[0] - 1, listed)
+def end_graph(data: GraphData, end: int, directed: Collection[str], listed: list[str]) -> GraphData:
+    """The graph up to `end`, with the held-out links that are new and join two of its nodes.
+
+    Later nodes would steer training even as wrong answers. And to score a repeated link, training
+    would have to lose the earlier one.
+    """
+    data, held_out = up_to(data, end, listed), {}
+    seen = [_keys(edges, directed) for edges in data.relations]
+    for split, edges in data.held_out.items():  # validation comes first
+        new = []
+        for number, relation in enumerate(data.relations):
+            keys = _keys(own := edges.of(number, relation), directed)
+            new.append(own.take(~np.isin(keys, seen[number])))
+            seen[number] = np.append(seen[number], keys)
+        held_out[split] = HeldOutEdges.joined(new)
+    return replace(data, held_out=held_out)

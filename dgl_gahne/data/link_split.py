@@ -209,8 +209,8 @@ def _scored_by_date(graph: PreparedGraph, predicted: tuple[int, ...]) -> Prepare
         held_out[name] = HeldOutEdges(edges.relation[own], edges.src[own], edges.dst[own])
     if not any(len(edges.src) for edges in held_out.values()):
         raise GahneError(
-            "link.relations: links are split by date, and these relations have no later link "
-            "between earlier nodes. Name a dated relation, or take `time` out of the config."
+            "Links are split by date, and no predicted relation has a new link between two earlier "
+            "nodes to score. Check link.relations and the split, or take `time` out of the config."
         )
     return replace(graph, held_out=held_out)
 

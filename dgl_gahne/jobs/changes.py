@@ -171,6 +171,6 @@ def with_trained_split(run: RunFolder, target: Any, graph: PreparedGraph) -> Pre
     split = pc.index_in(names, pa.array(SPLITS)).fill_null(NO_SPLIT).to_numpy().astype(np.int8)
     labels = graph.labels
     if labels is None or labels.node_type != name or not labels.classes:
-        rows = {"nodes": labels.nodes, "times": labels.times} if labels and graph.timeline else {}
-        labels = replace(_no_labels(target, split), **rows)
+        nodes, times = (labels.nodes, labels.times) if labels else (None, None)
+        labels = replace(_no_labels(target, split), nodes=nodes, times=times)
     return replace(graph, labels=replace(labels, split=split), trained_classes=len(labels.classes))

@@ -21,6 +21,7 @@ from dgl_gahne.tasks.score_names import REGRESSION_SCORES
 _NODES_AT_ONCE = 1 << 16
 _FARTHEST = 1e12  # in units of the scale, so that a sum of losses stays finite in float32
 _TYPICAL = 5  # as an input, a label counts as at most this far out
+_FULL_SHARE = 0.9  # of the distances from the centre count in full towards the scale
 _CODE_SIZE = 0.1  # the label inputs start as a sum of some ten blocks
 
 
@@ -46,8 +47,8 @@ class Regressor(nn.Module):
 class Regression(LabelTask):
     """A linear function of the embeddings, under Huber's loss.
 
-    The head works in standard units, (label - centre) / scale. Both are medians over the training
-    labels, and the loss is linear beyond one unit, so an outlier pulls no harder than a near miss.
+    The head works in standard units, (label - centre) / scale. Outliers move neither, and the
+    loss is linear beyond one unit, so an outlier pulls no harder than a near miss.
     """
 
     title, main_score, lower_is_better = "numbers", ("mae", "MAE", ".4g"), ("loss", "mae", "rmse")
@@ -69,8 +70,11 @@ class Regression(LabelTask):
         distances = np.abs(training - (centre := float(np.median(training))))
         if not distances.any():
             raise GahneError(f"All training labels are {centre:g}, so there is nothing to learn.")
-        # Without the zeros, since more than half of the labels may be the same.
-        return {"centre": centre, "scale": float(np.median(distances[distances > 0]))}
+        # Without the zeros, since most labels may be the same. A median would overlook a long
+        # tail, which the outputs would then take many epochs to reach.
+        distances = distances[distances > 0]
+        limit = np.quantile(distances, _FULL_SHARE, method="lower")
+        return {"centre": centre, "scale": float(distances.clip(max=limit).mean())}
 
     def resolve(self) -> Config:
         if self.config.model.label_inputs != "folds":

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import dgl_gahne
 from dgl_gahne.errors import GahneError
+from dgl_gahne.graph.data import SPLITS
 from tests.support.dated import TEST_FROM, another_future, cut, day, shop, write_shop
 from tests.support.jobs import (
     assert_identical_runs,
@@ -94,12 +95,19 @@ def test_a_node_has_no_features_before_its_time(runs, tmp_path):
     assert moved.tolist() == (after.time >= day(50)).tolist()
 
 
-@pytest.mark.parametrize("model", ["bilinear", "gahne"])
-def test_links_are_split_by_date(tmp_path, model):
+def with_parts(tables):
+    part = np.searchsorted(day([120, 160]), tables["views"]["at"], "right")
+    return tables | {"views": tables["views"].assign(part=np.take(SPLITS, part))}
+
+
+@pytest.mark.parametrize(
+    "more", [("model.name=gahne",), ("data.split={}", "data.edges.1.split={column: part}")]
+)
+def test_links_are_split_by_date(tmp_path, more):
     tables, time = TABLES | {"views": TABLES["views"][:200]}, pd.Timestamp(TEST_FROM)
-    overrides = *LINKS, f"model.name={model}"
-    run = train(tmp_path / "one", tables, *overrides)
-    other = train(tmp_path / "two", another_future(tables, time, 1), *overrides)
+    overrides = *LINKS, *more
+    run = train(tmp_path / "one", with_parts(tables), *overrides)
+    other = train(tmp_path / "two", with_parts(another_future(tables, time, 1)), *overrides)
     assert_same_vectors(run.path / "embeddings", other.path / "embeddings", 0)
     assert run.metrics["valid"] == other.metrics["valid"] and run.metrics["valid"]
     assert run.metrics["test"] != other.metrics["test"]

@@ -90,9 +90,9 @@ def assemble(
         return dating.finish(nodes, parts, target, indexes)
     del parts
 
-    labels = target and target.labels(
-        config.split, indexes[target.config.type], config.numeric_labels
-    )
+    labels = None
+    if target:
+        labels = target.labels(config.split, indexes[target.config.type], config.numeric_labels)
     notes = list(dict.fromkeys(notes))
     return GraphData(nodes, relations, labels, encoders=encoders, notes=notes, held_out=held_out)
 

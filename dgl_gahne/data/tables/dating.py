@@ -8,7 +8,7 @@ import numpy as np
 
 from dgl_gahne.config.tables import TablesData
 from dgl_gahne.data import periods
-from dgl_gahne.data.link_dates import link_dates, split_links
+from dgl_gahne.data.link_dates import end_graph, link_dates, with_later_links
 from dgl_gahne.data.tables.dated_labels import dated_labels, describe_dates, horizon_of, split_dates
 from dgl_gahne.data.tables.edges import Part, merge
 from dgl_gahne.data.tables.ids import NodeIndex
@@ -24,6 +24,10 @@ Encode = Callable[[np.ndarray | None], list[dict[str, Any]]]
 
 def _key(edges: Relation) -> list[str]:
     return [edges.src_type, edges.name, edges.dst_type]
+
+
+def _links(data: GraphData) -> int:
+    return sum(len(edges.src) for edges in data.held_out.values())
 
 
 def _with_rows_for_all(labels: Labels, count: int, time: int) -> Labels:
@@ -73,6 +77,8 @@ class Dating:
         keys = list(map(_key, held))
         times = (e.time for part, e in parts if part == TRAIN and _key(e) in keys)
         last = max((int(t.max(initial=ALWAYS)) for t in times if t is not None), default=ALWAYS)
+        if start == NEVER:
+            return NEVER
         if last <= start:
             return max(last, start - 1)
         self.notes.append(
@@ -84,12 +90,10 @@ class Dating:
     def _link_dates(self, data: GraphData) -> tuple[int, int] | None:
         given = split_dates(self.config.split)
         dates = link_dates(data, *given)
-        held_out = self._split(data, dates).held_out
-        if any(len(edges.src) for edges in held_out.values()):
+        if _links(self._ended(with_later_links(data, *dates), dates[0] - 1)):
             self.notes.append(
                 f"links are split by date: {describe_dates(*dates)} (data.split.valid_from, "
-                "test_from). New links between earlier nodes are scored. `gahne embed --as-of` "
-                "brings in the later data"
+                "test_from)"
             )
             return dates
         problem = "No later edge is a new link between two earlier nodes"
@@ -98,8 +102,8 @@ class Dating:
         self.notes.append(f"{problem}, so links are held out at random, and not by date")
         return None
 
-    def _split(self, data: GraphData, dates: tuple[int, int]) -> GraphData:
-        return split_links(data, dates, self.config.directed, list(self.config.nodes))
+    def _ended(self, data: GraphData, end: int) -> GraphData:
+        return end_graph(data, end, self.config.directed, list(self.config.nodes))
 
     def _encode(self, data: GraphData, end: int) -> None:
         for name, encode in self.waiting.items():
@@ -180,14 +184,18 @@ class Dating:
         data.relations, data.held_out = merge(self._relations_of_training(parts, end))
         self._encode(data, end)
         self._note_undated(data, labelled)
-        if dates:
-            data = self._split(data, dates)
+        if by_date := not labelled and end < NEVER:
+            data = with_later_links(data, *dates) if dates else data
+            later, data = _links(data), self._ended(data, end)
+            self.notes.append(
+                f"the graph ends before the scored links: of {later:,} later ones, the "
+                f"{_links(data):,} that are new and join earlier nodes are scored. "
+                "`gahne embed --as-of` brings in the later data"
+            )
         elif as_of is not None:
             data = periods.up_to(data, as_of, list(config.nodes))
             if not any(len(edges.src) for edges in data.relations):
                 raise GahneError(f"The graph has no edge as of {date_text(as_of)}.")
-        elif not labelled:
-            data.relations = [periods.edges_up_to(edges, end) for edges in data.relations]
         if labelled:
             data = self._period(data, latest if as_of is None else as_of, end, as_of is not None)
         data.encoders[DATES] = {
@@ -195,6 +203,6 @@ class Dating:
             "latest": latest,
             "labelled": labelled,
             "relations": list(map(_key, data.relations)),
-            "by_date": bool(dates),
+            "by_date": by_date,
         }
         return replace(data, notes=list(dict.fromkeys(self.notes)))
