@@ -27,7 +27,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import bounded
+from benchmarks import bounded, early
 from benchmarks.measure import ROOT, Trace, generated_mag, measure, show, torchrun
 from benchmarks.peers.aggregators import AGGREGATORS
 from benchmarks.peers.recipe import FANOUT
@@ -135,10 +135,10 @@ def _precisions() -> list[str]:
 
 def speed(bench: Bench) -> None:
     """With memory kept, since the peer is at its fastest so."""
-    peer = bench.peer_seconds("rgcn", batches=3 * PEER_BATCHES, **KEEP_MEMORY)
+    peer = _first_epoch(bench.peer("rgcn", "--epochs", 1, **KEEP_MEMORY))
     for precision in _precisions():
         ours = bench.epoch_seconds(*EQUAL_SIZES, f"train.precision={precision}", **KEEP_MEMORY)
-        compare(f"R-GCN* in float32, against ours in {precision}", peer, ours)
+        compare(f"R-GCN in float32, against ours in {precision}", peer, ours)
 
 
 def precomputed(bench: Bench) -> None:
@@ -162,6 +162,12 @@ def precomputed(bench: Bench) -> None:
     training = sum(peer["epoch_seconds"][:epoch]), sum(metrics["epoch_seconds"][: reached[0]])
     compare(f"training time to the peer's best, {best:.4f}", *training)
     compare("  from the command", theirs.when(f"epoch {epoch}:"), ours.when(f"epoch {reached[0]}/"))
+    command = [sys.executable, "-m", "benchmarks.early", best, "train"]
+    with tempfile.TemporaryDirectory() as empty:
+        environment = KEEP_MEMORY | {"NUMBA_CACHE_DIR": empty}
+        trace = measure(*command, *bench.new_run(reached[0], ()), until=early.MARK, **environment)
+    for line in (line for _, line in trace.lines if early.MARK in line):
+        show("  ours, validated inside the epoch", line.partition(early.MARK)[2].strip())
 
 
 def builders(bench: Bench) -> None:

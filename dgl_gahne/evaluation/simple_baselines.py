@@ -12,6 +12,7 @@ from dgl_gahne.inputs.labels import class_codes
 from dgl_gahne.inputs.ridge import Ridge
 from dgl_gahne.inputs.views import Scales, Views
 from dgl_gahne.ops.indices import sample_rows
+from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.tasks.class_scores import mean_f1
 from dgl_gahne.tasks.classification import Classification, Classifier
 
@@ -21,6 +22,7 @@ _FEWEST_ITERATIONS, _MOST_COLUMNS, _COLUMNS_AT_ONCE = 5, 128, 64
 _SLOPE = 4
 
 
+@keeping_freed_memory()
 def _ridge_outputs(task: Classification, codes: Tensor, scored: np.ndarray) -> tuple[Tensor, int]:
     """From each node's features and neighbours' ids. Also how many nodes it was fitted on."""
     graph, nodes, width = task.graph, task.training_nodes(), codes.shape[1]

@@ -16,6 +16,7 @@ from dgl_gahne.models.base import STRUCTURE, TABLE, Model, ModelSpec, RowOwners,
 from dgl_gahne.models.network import Network
 from dgl_gahne.ops.indices import starts_of
 from dgl_gahne.runtime.devices import place
+from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.sampling.batch import Inputs, Layout, Operators
 from dgl_gahne.sampling.sampler import Sampler
@@ -60,6 +61,7 @@ class NetworkModel(Model):
         restore(self.module.state_dict(), tensors)
         self.table = place(table, self.network.device)
 
+    @keeping_freed_memory()
     def embed(self, types: Sequence[int], batch_size: int) -> NodeVectors:
         return Inference(self, self.graph.of_type(*types), batch_size).run(once=True)
 

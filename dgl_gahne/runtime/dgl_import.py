@@ -27,16 +27,16 @@ def _graphbolt_is_built_for_this_torch() -> bool:
     return any((Path(spec.origin).parent / "graphbolt").glob(f"*graphbolt_pytorch_{version}.*"))
 
 
-def _import_ogb_offline() -> None:
-    """DGL imports `ogb`, which asks the network for its latest version if `outdated` loads."""
-    outdated = sys.modules.get("outdated")
-    sys.modules["outdated"] = ModuleType("outdated")
+def import_without(name: str, hidden: str) -> ModuleType:
+    """Import the module `name` as if the module `hidden` were not installed."""
+    loaded = sys.modules.get(hidden)
+    sys.modules[hidden] = None  # type: ignore[assignment]
     try:
-        importlib.import_module("ogb")
+        return importlib.import_module(name)
     finally:
-        del sys.modules["outdated"]
-        if outdated is not None:
-            sys.modules["outdated"] = outdated
+        del sys.modules[hidden]
+        if loaded is not None:
+            sys.modules[hidden] = loaded
 
 
 def _import_dgl() -> ModuleType:
@@ -56,7 +56,8 @@ def _import_dgl() -> ModuleType:
     return importlib.import_module("dgl")
 
 
-_import_ogb_offline()
+# DGL imports `ogb`, which asks the network for its latest version if `outdated` loads.
+import_without("ogb", "outdated")
 dgl: Any = _import_dgl()
 
 

@@ -11,10 +11,11 @@ from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.tasks.link_lists import AnswerLists
 from dgl_gahne.tasks.link_ranking import rivals_itself
 from dgl_gahne.tasks.link_softmax import softmax_loss
+from dgl_gahne.training.adam import Adam, Settings
 from dgl_gahne.training.defaults import uses_bfloat16
 from dgl_gahne.training.fitting import Fitting
 from dgl_gahne.training.link_defaults import link_steps
-from dgl_gahne.training.optimizer import empty_state, learning_rate
+from dgl_gahne.training.optimizer import learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
 _STEPS_WITH_ALL_EDGES = 32
@@ -91,10 +92,10 @@ class BilinearTrainer(Fitting):
         self._gradients, self._settings = Gradients(model), model.task.config.train
         self._steps = link_steps(model.task.config, model.graph)[1]
         named: dict[str, Tensor] = dict(model.module.named_parameters())
-        self._adam = torch.optim.Adam(named.values(), betas=_BETAS, eps=_EPSILON, fused=True)
+        self._adam = Adam({n: (p, Settings(0, _EPSILON, _BETAS)) for n, p in named.items()})
         validates = len(model.task.validation_nodes()) > 0
         embed = (lambda: model.embed((), 0)) if validates else None
-        super().__init__(model.task, model.weights(), empty_state(self._adam, named), embed)
+        super().__init__(model.task, model.weights(), self._adam.state, embed)
 
     @property
     def steps(self) -> int:
@@ -102,8 +103,7 @@ class BilinearTrainer(Fitting):
 
     def _step(self, gradients: Gradients, step: int, rate: float) -> Tensor:
         loss = gradients(step)
-        self._adam.param_groups[0]["lr"] = rate
-        self._adam.step()
+        self._adam.step(rate)
         return loss
 
     def _train(self, epoch: int, step: int) -> Tensor:

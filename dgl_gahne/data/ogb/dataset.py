@@ -81,15 +81,12 @@ def years_for(split: np.ndarray, test_year: int) -> np.ndarray:
 def import_ogb(submodule: str) -> ModuleType:
     """Without its PyG loaders: PyG takes seconds to import, and fails beside some torches."""
     # First, since it keeps `ogb` off the network, and `ogb`'s own import of DGL would fail.
-    import_module("dgl_gahne.runtime.dgl_import")
+    from dgl_gahne.runtime.dgl_import import import_without
+
     name = f"ogb.{submodule}"
     if name in sys.modules or "torch_geometric" in sys.modules:
         return import_module(name)
-    sys.modules["torch_geometric"] = None  # type: ignore[assignment]
-    try:
-        module = import_module(name)
-    finally:
-        del sys.modules["torch_geometric"]
+    module = import_without(name, "torch_geometric")
     del sys.modules[name]  # so the user's own import of it is whole
     delattr(sys.modules["ogb"], submodule)
     return module

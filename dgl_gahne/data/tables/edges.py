@@ -1,6 +1,7 @@
 """Edge tables to relations."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,7 +44,9 @@ class EdgeList:
 
     @classmethod
     def of(cls, config: EdgeTable, table: Table, notes: list[str]) -> "EdgeList":
-        src, dst = (table[end.column].items(end.list_separator) for end in (config.src, config.dst))
+        with ThreadPoolExecutor() as pool:  # Arrow numbers the ids without the GIL
+            ends = config.src, config.dst
+            src, dst = pool.map(lambda end: table[end.column].items(end.list_separator), ends)
         row_count = len(table[config.src.column])
         has_src, has_dst = np.zeros((2, row_count), bool)
         has_src[src.rows] = has_dst[dst.rows] = True
