@@ -35,7 +35,8 @@ class Merged:
     def __init__(self, graph: PreparedGraph) -> None:
         offsets, arcs = graph.offsets, sum(len(edges.sources) for edges in graph.adjacency)
         typed = list(zip(graph.schema.etypes, graph.adjacency, strict=True))
-        indptr = np.zeros(graph.num_nodes + 1, np.int32 if arcs < 1 << 31 else np.int64)
+        index_type: type = np.int32 if arcs < 1 << 31 else np.int64
+        indptr: np.ndarray = np.zeros(graph.num_nodes + 1, index_type)
         for etype, edges in typed:
             indptr[1 + offsets[etype.dst] :][: len(edges.degree)] += np.diff(edges.indptr)
         free = np.cumsum(indptr, out=indptr)[:-1].copy()  # each node's next place

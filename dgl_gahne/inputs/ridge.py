@@ -39,8 +39,8 @@ class Ridge:
         self._rows = torch.from_numpy(known).long()
         # The last weight is that of a constant column.
         self._widths = [*(each.width for each in self._known), 1]
-        squares = [*(each.column_squares() for each in self._known), [len(known) * _INTERCEPT**2]]
-        diagonal = np.concatenate(squares) + _PENALTY
+        squares = [each.column_squares() for each in self._known]
+        diagonal = np.concatenate([*squares, np.full(1, len(known) * _INTERCEPT**2)]) + _PENALTY
         self._inverse_diagonal = torch.from_numpy(1 / diagonal).float()[:, None]
         # Of one iteration on one column: two products, and about as many passes over the weights.
         entries = sum(f.cost for each in self._known for f in each.factors) + len(known) / 16

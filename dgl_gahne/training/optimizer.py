@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,7 +37,7 @@ class Optimizer:
     def __init__(self, model: NetworkModel, lr: float, weight_decay: float) -> None:
         self._world, self._table = model.task.world, model.table
         named = {name: p for name, p in model.module.named_parameters() if p.requires_grad}
-        factors: dict[Tensor, float] = {
+        factors: dict[Tensor, Any] = {
             p: module.decay_factor
             for module in model.module.modules()
             for p in (module.parameters() if hasattr(module, "decay_factor") else ())
