@@ -13,6 +13,7 @@ from dgl_gahne.inputs.labels import class_codes
 from dgl_gahne.inputs.ridge import Ridge
 from dgl_gahne.inputs.views import Factor, Product, Scales, Views
 from dgl_gahne.ops.indices import sample_rows
+from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.tasks.class_scores import mean_f1
 from dgl_gahne.tasks.classification import Classification, Classifier
 from dgl_gahne.tasks.labelled import LabelTask
@@ -29,6 +30,7 @@ def held_out_nodes(graph: PreparedGraph) -> np.ndarray:
     return np.sort(np.concatenate([graph.nodes_in(VALID), graph.nodes_in(TEST)]))
 
 
+@keeping_freed_memory()
 def ridge_outputs(
     task: LabelTask,
     targets_of: Callable[[np.ndarray], Tensor],
