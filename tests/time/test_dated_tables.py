@@ -120,6 +120,14 @@ def test_inspect_warns_of_a_split_that_follows_undeclared_dates(tmp_path):
     assert "does not declare" not in dgl_gahne.inspect(config, *links, "data.edges.1.time='on'")
 
 
+def test_inspect_warns_of_later_dates_in_an_undated_table(tmp_path):
+    config = write_shop(tmp_path, TABLES)
+    assert dgl_gahne.inspect(config).endswith("No warnings.")
+    assert "'at' of views.csv has dates after" in dgl_gahne.inspect(
+        config, "data.edges.1.time=null"
+    )
+
+
 def test_rows_that_end_before_unused_columns_are_read(tmp_path):
     config = write_shop(tmp_path, TABLES)
     lines = (tmp_path / "friends.csv").read_text().splitlines()

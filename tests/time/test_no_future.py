@@ -1,5 +1,7 @@
 """Nothing that is dated after t reaches a prediction or an embedding for a time up to t."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,10 +15,13 @@ from tests.support.dated import TEST_FROM, another_future, cut, day, shop, write
 from tests.support.jobs import (
     assert_identical_runs,
     assert_same_vectors,
+    finish,
     run_ranks,
+    start,
     train_arguments,
     train_here,
     vectors,
+    worker_arguments,
 )
 
 TABLES, HORIZON = shop(), "data.labels.horizon=20"
@@ -120,16 +125,30 @@ def test_links_are_split_by_date(tmp_path, more):
 
 
 @pytest.mark.slow
+def test_a_killed_run_resumes_exactly(tmp_path, capsys):
+    config, each = write_shop(tmp_path, TABLES), (HORIZON, "train.epochs=3")
+    job = train_arguments(config, tmp_path / "killed", *each, "train.checkpoint_seconds=0")
+    finish(start(sys.executable, *worker_arguments([["train", *job]], "kill", tmp_path)), False)
+    train_here(config, tmp_path / "killed", *each)
+    assert "Resuming after 2 epoch(s) and 2 step(s)" in capsys.readouterr().out
+    assert_identical_runs(tmp_path / "killed", train_here(config, tmp_path / "whole", *each))
+
+
+@pytest.mark.slow
 def test_two_ranks_see_no_future_and_resume_exactly(tmp_path):
     config = write_shop(tmp_path / "one", TABLES)
     changed = write_shop(tmp_path / "two", another_future(TABLES, day(170), 1))
-    each = HORIZON, "train.epochs=3", "train.checkpoint_seconds=0"
-    pairs = (config, "killed"), (config, "whole"), (changed, "other")
-    jobs = [["train", *train_arguments(path, tmp_path / name, *each)] for path, name in pairs]
-    run_ranks(2, jobs[:1], "kill", tmp_path, succeeds=False)
-    assert "Resuming after 2 epoch(s) and 2 step(s)" in run_ranks(2, jobs)
-    assert_identical_runs(tmp_path / "killed", tmp_path / "whole")
+    jobs = [
+        ["train", *train_arguments(path, tmp_path / name, HORIZON, f"train.epochs={epochs}")]
+        for path, name, epochs in (
+            *((config, "resumed", epochs) for epochs in (1, 2)),
+            (config, "whole", 2),
+            (changed, "other", 2),
+        )
+    ]
+    assert "Resuming after 1 epoch(s)" in run_ranks(2, jobs)
+    assert_identical_runs(tmp_path / "resumed", tmp_path / "whole")
     assert_same_up_to(day(170), tmp_path / "whole", tmp_path / "other")
-    alone = dgl_gahne.load_run(tmp_path / "whole").embed(tmp_path / "out").predictions()
-    together = dgl_gahne.load_run(tmp_path / "whole").predictions()
-    pd.testing.assert_frame_equal(alone, together, atol=1e-6)
+    run = dgl_gahne.load_run(tmp_path / "whole")
+    alone = run.embed(tmp_path / "out").predictions()
+    pd.testing.assert_frame_equal(alone, run.predictions(), atol=1e-6)

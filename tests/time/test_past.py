@@ -41,7 +41,7 @@ def test_it_learns_from_recent_orders_and_from_their_age(tmp_path):
     pause = (last.time - last["at"]).dt.days.fillna(99)
     tables["labels"] = labels.assign(quiet=np.where(pause > 5, "yes", "no"))
     config, settings = write_shop(tmp_path, tables), ("sampling=null", "model=null")
-    settings += "train.epochs=25", "data.nodes.user.time=null", f"output={tmp_path / 'run'}"
+    settings += "train.epochs=12", "data.nodes.user.time=null", f"output={tmp_path / 'run'}"
     run = dgl_gahne.train(config, *settings)
     # The mean of all earlier orders explains a seventh of the variance.
     assert run.metrics["test"]["r2"] > 0.5

@@ -1,4 +1,6 @@
-"""Finds a date column that a given split follows, and that the config does not name as `time`."""
+"""Finds date columns that the config should name as `time`: those that a given split follows, and
+those of undated tables that reach past the training period.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -18,6 +20,7 @@ from dgl_gahne.data.tables.times import read_stamps
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import NO_SPLIT, SPLITS, TRAIN
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.graph.timeline import DATES
 from dgl_gahne.ops.indices import sample_rows
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 10  # fewer held-out rows may come last by chance
@@ -37,6 +40,10 @@ def _load(entry: TableFile, config: TablesData, frames: Mapping[str, Any]) -> Ta
     return {name: Column(name, pa.array(list(own), TEXT), origin) for name, own in texts.items()}
 
 
+def _length(table: Table) -> int:
+    return max(map(len, table.values()), default=0)
+
+
 def _named(table: Table, name: str) -> Column:
     return list(table.values())[matches([name], list(table))[0][0]]
 
@@ -47,11 +54,20 @@ def _sampled(table: Table, split: np.ndarray) -> _Rows:
     return {name: column.take(rows) for name, column in table.items()}, split[rows]
 
 
+def _readings(parts: list[Table], name: str) -> Iterator[np.ndarray]:
+    """The column of all `parts` as dates, in each way that fits nearly all of its cells."""
+    for pattern in _FORMATS:
+        with suppress(GahneError, KeyError):  # it holds no dates, or one part lacks it
+            stamps = np.concatenate([read_stamps(table[name], pattern) for table in parts])
+            if ((stamps > _DATES[0]) & (stamps < _DATES[1])).sum() > 0.9 * len(stamps):
+                yield stamps
+
+
 def _follows(stamps: np.ndarray, split: np.ndarray) -> bool:
     """Whether the training rows come first, and most of the others are strictly later."""
-    dated = (stamps > _DATES[0]) & (stamps < _DATES[1])
+    dated = ~np.isnat(stamps)
     first, later = (stamps[dated & own].astype(np.int64) for own in (split == TRAIN, split > TRAIN))
-    if dated.mean() < 0.9 or min(len(first), len(later)) < _FEWEST_ROWS:
+    if min(len(first), len(later)) < _FEWEST_ROWS:
         return False
     end = np.quantile(first, 1 - _STRAYS, method="lower")
     return bool((later < end).mean() <= _STRAYS and (later > end).mean() > 0.5)
@@ -64,12 +80,9 @@ def _followed(parts: list[_Rows], ids: list[str | None]) -> Iterator[str]:
     splits = [split, np.where(split == SPLITS.index("test"), split, TRAIN)]
     skipped = {name.casefold() for name in ids if name}
     for name in (name for name in parts[0][0] if name.casefold() not in skipped):
-        for pattern in _FORMATS:
-            with suppress(GahneError, KeyError):  # it holds no dates, or one part lacks it
-                stamps = np.concatenate([read_stamps(table[name], pattern) for table, _ in parts])
-                if any(_follows(stamps, each) for each in splits):
-                    yield name
-                    break
+        readings = _readings([table for table, _ in parts], name)
+        if any(_follows(stamps, each) for stamps in readings for each in splits):
+            yield name
 
 
 def _of_labels(
@@ -87,18 +100,18 @@ def _of_labels(
     )
     for key, id_column, entry in entries.values():
         table = _load(entry, config, frames)
-        rows = np.arange(len(next(iter(table.values()))))
+        rows = np.arange(_length(table))
         rows = positions(_named(table, id_column).text, ids) if id_column else rows
         for name in _followed([_sampled(table, np.append(split, NO_SPLIT)[rows])], [id_column]):
             yield _warning(name, entry, f"{key}.time={name}, and date the edges too")
 
 
-def _of_links(config: TablesData, frames: Mapping[str, Any]) -> Iterator[str]:
+def _of_links(config: TablesData, graph: PreparedGraph, frames: Mapping[str, Any]) -> Iterator[str]:
     def rows(entry: EdgeTable) -> _Rows:
         table = _load(entry, config, frames)
         if isinstance(entry.split, FromColumn):
             return _sampled(table, parts_in(_named(table, entry.split.column)))
-        return _sampled(table, np.full(len(next(iter(table.values()))), SPLITS.index(entry.split)))
+        return _sampled(table, np.full(_length(table), SPLITS.index(entry.split)))
 
     relations: dict[str, list[EdgeTable]] = {}
     for entry in config.edges:
@@ -108,6 +121,27 @@ def _of_links(config: TablesData, frames: Mapping[str, Any]) -> Iterator[str]:
         if any(entry.split != "train" for entry in (first, *others)):
             for name in _followed([*map(rows, (first, *others))], first.columns):
                 yield _warning(name, first, f"`time: {name}` on its edges")
+
+
+def _of_undated_tables(
+    config: TablesData, graph: PreparedGraph, frames: Mapping[str, Any]
+) -> Iterator[str]:
+    if not (graph.timeline or graph.links_by_date):
+        return
+    end = np.datetime64(graph.encoders[DATES]["end"], "us")
+    dated = [entry.location for entry in config.entries if getattr(entry, "time", None)]
+    for entry in {
+        e.location: e for e in config.entries if e.title and e.location not in dated
+    }.values():
+        table = _load(entry, config, frames)
+        table, _ = _sampled(table, np.full(_length(table), TRAIN))
+        for name in table:
+            if any((stamps > end).mean() > _STRAYS for stamps in _readings([table], name)):
+                yield (
+                    f"The column '{name}' of {entry.title} has dates after the training period, "
+                    "and the table has no `time`, so its rows count as always known. If they came "
+                    f"at those dates, set `time: {name}`."
+                )
 
 
 def _warning(name: str, entry: TableFile, advice: str) -> str:
@@ -122,7 +156,7 @@ def undeclared_dates(
 ) -> list[str]:
     """Warnings. It reads whole tables, whose unused columns may be anything, so it never fails."""
     found: list[str] = []
-    for search in (_of_labels(config, graph, frames or {}), _of_links(config, frames or {})):
+    for search in (_of_labels, _of_links, _of_undated_tables):
         with suppress(GahneError, IndexError):
-            found += search
+            found += search(config, graph, frames or {})
     return found
