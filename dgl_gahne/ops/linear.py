@@ -54,7 +54,8 @@ class Factor(NamedTuple):
             out.zero_()
             return
         weight = padded(weight / (1 - self.share) if self.share else weight)
-        sums = out if out.shape[1] == weight.shape[1] else out.new_empty(len(out), weight.shape[1])
+        fits = out.shape[1] == weight.shape[1] and out.dtype == weight.dtype
+        sums = out if fits else weight.new_empty(len(out), weight.shape[1])
         in_parallel(multiply, *self, weight, sums[None], False)
         if sums is not out:
             out.copy_(sums[:, : out.shape[1]])

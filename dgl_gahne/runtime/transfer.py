@@ -52,7 +52,7 @@ def _bytes(source: Tensor | Rows) -> tuple[torch.dtype, int]:
 
 def _views(buffer: Tensor, sources: list[Tensor | Rows]) -> list[Tensor]:
     """Each is made by one torch call, as a batch has dozens and the GIL is held for them."""
-    views, start, typed = [], 0, cache(buffer.view)
+    views, start, typed = [], int(buffer.storage_offset()), cache(buffer.view)
     for source in sources:
         (dtype, size), shape = _bytes(source), source.shape
         strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

@@ -9,18 +9,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from safetensors import safe_open
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 
 import dgl_gahne
 from benchmarks.measure import gahne, measure
 from dgl_gahne.graph.data import TEST, TRAIN, GraphData, Labels, NodeSet
-from tests.support.graphs import relation
+from dgl_gahne.inputs.labels import KnownLabels, class_codes, code_width, label_inputs
+from tests.support.graphs import prepared, relation
 from tests.support.jobs import metrics, vectors
 from tests.support.planted import accuracy, friends, run_defaults, split_of, within
 
 pytestmark = pytest.mark.slow
-# Every size at which a computation changes: a constant, and what it is on either side of it.
+# Sizes at which a computation changes: a constant, and what it is on either side of it.
 THRESHOLDS = [
     ("graph.prepared._SMALL_NODES", None, 0),
     ("training.defaults._MANY_EXAMPLES", None, 0),
@@ -63,11 +65,42 @@ def test_a_noise_column_or_any_size_threshold_costs_at_most_a_point(tmp_path_fac
         with pytest.MonkeyPatch.context() as patch:
             if name:
                 patch.setattr(f"dgl_gahne.{name}", value)
-            return accuracy(data, tmp_path_factory.mktemp("run"))
+            run = run_defaults(data, tmp_path_factory.mktemp("run"))
+        with safe_open(run.model, "np") as tensors:
+            assert {"structure", "network.stack.first"} <= {*tensors.keys()}
+        return metrics(run.path)["test"]["accuracy"]
 
     plain = score()
     assert plain > 0.8 and score(useless=True) >= plain - 0.01
     for name, before, after in THRESHOLDS[seed::2]:
+        assert score(name, after) >= (plain if before is None else score(name, before)) - 0.01, name
+
+
+@pytest.mark.parametrize("classes", [8, 100])
+def test_on_both_sides_of_each_threshold_the_label_inputs_alone_tell_as_much(classes, tmp_path):
+    """Structure would hide their loss from the test above."""
+    count, rng = 8000, np.random.default_rng(classes)
+    edges = relation("user", "knows", "user", within(rng, count, count, 4, 0.6, classes))
+    truth, split = np.arange(count) % classes, split_of(count, 4000)
+    labels = Labels("user", [f"{n:02}" for n in range(classes)], truth, split)
+
+    def score(name=None, value=None):
+        graph = prepared(GraphData({"user": NodeSet(count)}, [edges], labels))
+        graph = replace(graph, folder=tmp_path / f"{name}-{value}")
+        with pytest.MonkeyPatch.context() as patch:
+            if name:
+                patch.setattr(f"dgl_gahne.{name}", value)
+            width = code_width(classes, count, 128)
+            blocks = label_inputs(graph, 0, KnownLabels.of(graph), width).astype(np.float32)
+        votes = blocks.sum(axis=1) @ class_codes(classes, width).numpy().T
+        return (votes.argmax(axis=1) == truth)[split == TEST].mean()
+
+    plain = score()
+    assert plain > 0.85
+    own = [
+        each for each in THRESHOLDS if each[0].startswith("inputs") and "structure" not in each[0]
+    ]
+    for name, before, after in [*own, ("inputs.labels._CODED_VALUES", None, 0)]:
         assert score(name, after) >= (plain if before is None else score(name, before)) - 0.01, name
 
 

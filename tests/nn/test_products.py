@@ -24,3 +24,9 @@ def test_a_gradient_of_a_gradient_is_refused_and_not_zero():
     rows = torch.ones(4, 8, requires_grad=True)
     with pytest.raises(NotImplementedError, match="create_graph"):
         torch.autograd.grad(project(rows, torch.ones(8, 3)).sum(), rows, create_graph=True)
+
+
+@pytest.mark.parametrize("width", [3, 64])
+def test_float64_operands_give_the_product_too(width):
+    rows, weight = torch.randn(9, 5).double(), torch.randn(5, width).double()
+    torch.testing.assert_close(project(rows, weight), rows @ weight, rtol=1e-4, atol=1e-4)
