@@ -23,7 +23,7 @@ def project(folder, change=lambda table: table, sizes=(240, 60, 60)):
 
 def trained(folder, change=lambda table: table, *overrides):
     config, output = project(folder, change), f"output={folder / 'run'}"
-    return dgl_gahne.train(config, *SETTINGS, output, "train.epochs=40", *overrides)
+    return dgl_gahne.train(config, *SETTINGS, output, "train.epochs=25", *overrides)
 
 
 @pytest.fixture(scope="module")

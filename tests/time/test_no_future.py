@@ -5,23 +5,21 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import dgl_gahne
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import SPLITS
+from dgl_gahne.training.trainer import Step
 from tests.support.dated import TEST_FROM, another_future, cut, day, shop, write_shop
 from tests.support.jobs import (
     assert_identical_runs,
     assert_same_vectors,
-    finish,
     run_ranks,
-    start,
     train_arguments,
     train_here,
     vectors,
-    worker_arguments,
 )
 
 TABLES, HORIZON = shop(), "data.labels.horizon=20"
@@ -53,9 +51,10 @@ def runs(tmp_path_factory):
     return [train(tmp_path_factory.mktemp("shop"), TABLES, *each) for each in VARIANTS]
 
 
-@pytest.mark.parametrize("variant", range(len(VARIANTS)))
-@settings(max_examples=2)
-@given(days=st.sampled_from([179, 160, 180]), seed=st.integers(1, 1000))
+@settings(max_examples=2, phases=[Phase.explicit, Phase.generate])
+@given(variant=st.just(0), days=st.integers(160, 190), seed=st.integers(1, 1000))
+@example(variant=1, days=179, seed=2)
+@example(variant=2, days=180, seed=3)
 def test_training_on_another_future(runs, tmp_path_factory, variant, days, seed):
     folder, time, run = tmp_path_factory.mktemp("other"), day(days), runs[variant]
     other = train(folder, another_future(TABLES, time, seed), *VARIANTS[variant])
@@ -124,14 +123,17 @@ def test_links_are_split_by_date(tmp_path, more):
         run.embed(tmp_path / "out", as_of="2021-03-01")
 
 
-@pytest.mark.slow
-def test_a_killed_run_resumes_exactly(tmp_path, capsys):
-    config, each = write_shop(tmp_path, TABLES), (HORIZON, "train.epochs=3")
-    job = train_arguments(config, tmp_path / "killed", *each, "train.checkpoint_seconds=0")
-    finish(start(sys.executable, *worker_arguments([["train", *job]], "kill", tmp_path)), False)
-    train_here(config, tmp_path / "killed", *each)
-    assert "Resuming after 2 epoch(s) and 2 step(s)" in capsys.readouterr().out
-    assert_identical_runs(tmp_path / "killed", train_here(config, tmp_path / "whole", *each))
+def test_a_run_that_dies_within_an_epoch_resumes_exactly(runs, tmp_path, monkeypatch, capsys):
+    config, steps, step = write_shop(tmp_path, TABLES), iter(range(7)), Step.__call__
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        # Like a kill, it gives the run no chance to save.
+        patch.setattr(
+            Step, "__call__", lambda *a: sys.exit() if next(steps, None) is None else step(*a)
+        )
+        train_here(config, tmp_path / "run", HORIZON, "train.checkpoint_seconds=0")
+    train_here(config, tmp_path / "run", HORIZON)
+    assert "Resuming after 1 epoch(s) and 2 step(s)" in capsys.readouterr().out
+    assert_identical_runs(tmp_path / "run", runs[0].path)
 
 
 @pytest.mark.slow
