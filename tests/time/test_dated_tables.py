@@ -141,6 +141,11 @@ def test_rows_that_end_before_unused_columns_are_read(tmp_path):
             assert any("3 rows end after 3 of 4 cells" in note for note in graph.notes)
         with pytest.raises(dgl_gahne.GahneError, match="expected 4 cells, found 3"):
             prepare(load_config(config, ["data.edges.2.weight=weight"] * is_read).data)
+    for number in (5, -1):  # among whole rows, they may have lost any cell
+        lines[number] = lines[number].rpartition(",")[0]
+    (tmp_path / "friends.csv").write_text("\n".join(lines))
+    with pytest.raises(dgl_gahne.GahneError, match="line 6: expected 4 cells"):
+        prepare(load_config(config).data)
 
 
 @pytest.mark.slow

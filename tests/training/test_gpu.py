@@ -7,6 +7,7 @@ import torch
 from dgl_gahne import GAHNE, prepare_graph
 from dgl_gahne.cli import main
 from dgl_gahne.runtime import devices
+from tests.support.dated import shop, write_shop
 from tests.support.graphs import (
     CPU,
     academic,
@@ -111,3 +112,25 @@ def test_the_module_takes_blocks_from_the_host():
     torch.testing.assert_close(on_gpu, on_host, rtol=1e-3, atol=1e-3, check_device=False)
     on_gpu["paper"].sum().backward()
     assert model.network.fusion_weight.grad.any()
+
+
+@pytest.mark.parametrize("kind", ["bilinear", "regression", "dated"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_other_jobs_resume_and_embed_on_the_host(tmp_path, kind, precision, either_home):
+    config = (
+        write_shop(tmp_path, shop()) if kind == "dated" else write_project(tmp_path, 90, 30, 30)
+    )
+    settings = {
+        "bilinear": ["data.labels=null", "data.split={}", "model={}"],
+        "regression": ["task=regression", "data.labels.column=x", "data.nodes.paper.features=[y]"],
+        "dated": ["data.labels.horizon=20"],
+    }[kind] + ["train.device=cuda", f"train.precision={precision}", "train.patience=null"]
+    whole = train_here(
+        config, tmp_path / "whole", *settings, "train.epochs=3", "export.report=true"
+    )
+    for epochs in (1, 3):
+        resumed = train_here(config, tmp_path / "resumed", *settings, f"train.epochs={epochs}")
+    losses = [[each["train_loss"] for each in metrics(run)["history"]] for run in (whole, resumed)]
+    np.testing.assert_allclose(*losses, rtol=0.02)
+    assert main(["embed", str(whole), "--out", str(tmp_path / "host"), "train.device=cpu"]) == 0
+    assert_same_vectors(whole / "embeddings", tmp_path / "host", 1e-3)

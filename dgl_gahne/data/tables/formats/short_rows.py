@@ -9,8 +9,8 @@ from dgl_gahne.data.tables.formats.cells import Request
 def padded_rows(text: str, odd: list[Any], mark: str, needed: int, request: Request) -> str | None:
     """`text` with empty cells after its short rows, or None if they may be damage.
 
-    A lone short row may have lost any cell, and rows of several widths may be one line in pieces.
-    So there must be several of one width, each with the first `needed` cells.
+    A short row among whole ones may have lost any cell, and rows of several widths may be one line
+    in pieces. So they must be the last rows, several of one width, with the first `needed` cells.
     """
     rows = [row for row in odd if row.text.replace('""', "").replace(mark, "").strip()]
     if len(rows) < 2 or len(widths := {row.actual_columns for row in rows}) > 1:
@@ -19,6 +19,8 @@ def padded_rows(text: str, odd: list[Any], mark: str, needed: int, request: Requ
     if not max(needed, 2) <= width < full or 2 * width == full + 1:  # two halves of one line
         return None
     short = {row.text for row in rows}
+    if not short.issuperset([line for line in text.split("\n") if line.strip()][-len(rows) :]):
+        return None
     request.notes.append(
         f"{request.options.title}: {len(rows):,} rows end after {width} of {full} cells, and the "
         "rest count as empty"
