@@ -143,10 +143,15 @@ class LinkConfig(Section):
     )
     hops: int = chosen(
         2,
-        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 where linked nodes need "
-        "not be alike, as in a directed relation or a knowledge graph.",
+        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 where most links join "
+        "nodes that need not be alike, as in a knowledge graph.",
         ge=0,
         le=8,
+    )
+    not_spread: list[str] = chosen(
+        [],
+        "For `bilinear`: names of the relations along which rows are not spread. `auto` is those "
+        "whose ends need not be alike, such as a directed one.",
     )
     community: bool = chosen(
         False,

@@ -23,6 +23,7 @@ ADDED: Flat = {
     "link.restore": False,
     "link.asymmetric": False,
     "link.hops": 2,
+    "link.not_spread": [],
     "link.community": False,
 }
 RENAMED: dict[str, str] = {}

@@ -27,10 +27,15 @@ _TRIES_AN_EDGE = 20
 _MOST_OF_NEW = 0.15  # of the pairs that an earlier run has not seen, for each split
 
 
-def predicted_relations(schema: Schema, config: LinkConfig) -> tuple[int, ...]:
+def require_relations(schema: Schema, key: str, wanted: list[str]) -> None:
     names = [channel.relation for channel in schema.channels]
-    for name in set(config.relations or ()) - set(names):
-        raise GahneError(f"link.relations: there is no relation '{name}'. {suggest(name, names)}")
+    for name in set(wanted) - set(names):
+        raise GahneError(f"{key}: there is no relation '{name}'. {suggest(name, names)}")
+
+
+def predicted_relations(schema: Schema, config: LinkConfig) -> tuple[int, ...]:
+    require_relations(schema, "link.relations", config.relations or [])
+    names = [channel.relation for channel in schema.channels]
     wanted = config.relations or names
     return tuple(c for c in sorted(set(schema.relation_of)) if names[c] in wanted)
 

@@ -26,7 +26,6 @@ from dgl_gahne.jobs.changes import (
 )
 from dgl_gahne.jobs.seen_links import trains_links, with_seen_pairs
 from dgl_gahne.models.base import STRUCTURE, Model, ModelSpec, read_model
-from dgl_gahne.models.bilinear import Bilinear
 from dgl_gahne.ops.indices import positions_in
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.devices import home_for, place
@@ -140,9 +139,7 @@ def new_model(
     task = TASKS[config.task](graph, config, world)
     spec = replace(ModelSpec.of(config, graph, input_plan(task)), task=task.describe())
     if not has_network(config):
-        bilinear = Bilinear(spec, task)
-        bilinear.start(from_structure=config.train.start_from is None)
-        return bilinear
+        return method.untrained(spec, task)
     spec = _with_skip_inputs(spec, task) if method.extended else spec
     if structure is not None:
         spec = replace(spec, coherence=coherence(graph, structure, np.arange(graph.num_nodes)))
@@ -166,8 +163,8 @@ def on_graph(model: Model, graph: PreparedGraph) -> Model:
     """A model with a task, on a graph of the same nodes and more edges."""
     config, spec = model.task.config, model.spec
     task = TASKS[config.task](graph, config, model.task.world, model.task.describe())
-    if isinstance(model, Bilinear):
-        return Bilinear(spec, task, model.module)
+    if not has_network(config):
+        return MODELS[config.model.name].moved(model, task)
     moved = _assemble(spec, task, build_sampler(spec, task), torch.empty(0))
     rows, start = [np.empty(0, int)], 0
     for (*_, before), (*_, now) in zip(model.row_owners(), moved.row_owners(), strict=True):
@@ -233,7 +230,7 @@ def trained_model(
             task = TASKS[config.task](graph, config, world, spec.task)
         model = _assemble(spec, task, build_sampler(spec, task), torch.empty(0))
     elif has_task(config):
-        model = Bilinear(spec, TASKS[config.task](graph, config, world, spec.task))
+        model = MODELS[config.model.name](spec, TASKS[config.task](graph, config, world, spec.task))
     else:
         model = MODELS[config.model.name](config, graph, spec)
     model.load(tensors, match_rows(run, graph, model.row_owners()) if changed else None)

@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
+from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
@@ -16,7 +17,6 @@ from dgl_gahne.evaluation.simple_baselines import score_baselines, verdict
 from dgl_gahne.graph.data import SPLITS
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.inference.export import needed_types, write_export
-from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.jobs.assembly import GraphLoader, join_for, new_model, training_graph
 from dgl_gahne.jobs.changes import write_row_owners
 from dgl_gahne.jobs.link_results import add_link_results, link_warnings, with_all_edges
@@ -25,8 +25,6 @@ from dgl_gahne.jobs.sizing import estimate
 from dgl_gahne.jobs.summary import describe_graph, describe_leak, describe_scores, describe_training
 from dgl_gahne.jobs.warm_start import ResumedStart, WarmStart, warm_start
 from dgl_gahne.models.base import Model
-from dgl_gahne.models.bilinear import Bilinear
-from dgl_gahne.models.shallow.method import ShallowMethod
 from dgl_gahne.runtime import memory
 from dgl_gahne.runtime.console import say
 from dgl_gahne.storage import files, ownership
@@ -36,11 +34,10 @@ from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.tasks.base import Task
 from dgl_gahne.tasks.classification import Classification
 from dgl_gahne.tasks.link import LinkPrediction
-from dgl_gahne.training.bilinear import BilinearTrainer
 from dgl_gahne.training.checkpoint import TrainingState
 from dgl_gahne.training.defaults import has_task, input_plan, resolve, task_of
+from dgl_gahne.training.fits import FITS
 from dgl_gahne.training.loop import Loop, OnEpoch
-from dgl_gahne.training.trainer import Trainer
 
 
 @contextmanager
@@ -166,23 +163,14 @@ def _write_results(job: Job, model: Model, state: TrainingState) -> None:
 
 def _fit(job: Job, model: Model, loop: Loop) -> Model:
     """Returns the model to export."""
-    if isinstance(model, NetworkModel):
-        Trainer(model).fit(loop)
-    elif isinstance(model, ShallowMethod):
-        model.learned = model.fit(loop.run)
-    elif isinstance(model, Bilinear):
-        (trainer := BilinearTrainer(model)).fit(loop)
+    conclude = FITS[MODELS[job.config.model.name].fit_by](model, loop)
     state = loop.state
     if state.epoch < job.config.train.epochs:
         say(f"Stopped early: {state.stale_epochs} epochs brought no gain (train.patience).")
     say(f"Keeping the model of epoch {state.best_epoch}. Exporting.")
     exported = with_all_edges(model)
-    if isinstance(exported, Bilinear):
-        if exported is not model:
-            trainer.train_on_all(exported, state.best_epoch)
-        exported.module.zero_grad()
-        del trainer  # frees the optimizer's state
-        exported.finish()
+    if conclude:
+        conclude(exported)
     return exported
 
 

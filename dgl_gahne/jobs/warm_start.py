@@ -16,13 +16,11 @@ from dgl_gahne.data.link_split import predicted_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import TEST, VALID
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.inputs.structure import for_changed_graph
 from dgl_gahne.jobs.assembly import GraphLoader, new_model
 from dgl_gahne.jobs.changes import compare_nodes, match_rows, require_fit, structure_owners
 from dgl_gahne.jobs.seen_links import seen_pairs, trains_links, with_seen_pairs
-from dgl_gahne.models.base import STRUCTURE, TABLE, Model, read_model
-from dgl_gahne.models.bilinear import Bilinear
+from dgl_gahne.models.base import STRUCTURE, Model, read_model
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.storage.run_folder import RunFolder
@@ -31,7 +29,8 @@ from dgl_gahne.training.checkpoint import has_whole_checkpoint
 from dgl_gahne.training.defaults import fill_in, has_task
 
 # These decide what the weights mean.
-_INHERITED = ("model.", "data.sparse_features", "link.asymmetric", "link.hops", "link.community")
+_OF_LINKS = ("link.asymmetric", "link.hops", "link.not_spread", "link.community")
+_INHERITED = ("model.", "data.sparse_features", *_OF_LINKS)
 _FREE = ("model.dropout", "task", "link.relations")  # inherited too, but they may be given anew
 
 
@@ -124,7 +123,6 @@ class WarmStart:
             structure = for_changed_graph(graph, stored[STRUCTURE], rows)
         self.start = self.start._replace(seen_pairs=graph.seen_pairs, structure=structure)
         model = new_model(config, graph, world, structure)
-        assert isinstance(model, NetworkModel | Bilinear)
         before, now = _classes_in(self._spec.task), _classes_in(model.spec.task)
         if None not in (before, now) and before != now:
             raise GahneError(
@@ -132,7 +130,7 @@ class WarmStart:
                 f"{len(now):,}, which are not the same. Train anew."
             )
         self._note_seen_labels(model)
-        weights, table = model.weights(), "network.rows" if isinstance(model, Bilinear) else TABLE
+        weights, table = model.weights(), model.trained_rows
         rows = match_rows(run, graph, model.row_owners())
         own = weights.pop(table)
         own[np.flatnonzero(rows >= 0)] = stored[table][rows[rows >= 0]].to(own)

@@ -34,6 +34,14 @@ class Method:
     title: ClassVar[str] = ""
     has_task: ClassVar[bool] = False  # or it has an objective of its own, and runs in one process
     matches_ids: ClassVar[bool] = True  # whether an id means the same node in a changed graph
+    only_task: ClassVar[str | None] = None  # of a model that cannot train for every task
+    fit_by: ClassVar[str] = "itself"  # a key of `training.fits.FITS`
+    added_merits: ClassVar[tuple[str, ...]] = ()  # link scores that also decide the kept epoch
+
+    @classmethod
+    def defaults(cls, config: Config, graph: PreparedGraph) -> dict[str, Any]:
+        """Of a model with a task and no network: values for the settings left to `auto`."""
+        return {}
 
     @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
@@ -76,10 +84,15 @@ class Model(ABC):
     spec: ModelSpec
     graph: PreparedGraph
     task: Any  # a network's `Task`, or None for a method with an objective of its own
+    trained_rows: ClassVar[str] = TABLE  # which of the `weights` has the rows of single nodes
 
     @abstractmethod
     def tensors(self) -> Tensors:
         """All that was learned. Under TABLE are the rows that belong to single nodes."""
+
+    def weights(self) -> Tensors:
+        """The live tensors that training changes."""
+        return self.tensors()
 
     @abstractmethod
     def row_owners(self) -> RowOwners:

@@ -10,14 +10,15 @@ import torch
 from torch import nn
 
 from dgl_gahne.config.schema import Config
+from dgl_gahne.data.link_split import require_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.link_scores import widened
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.inputs.community import community_columns
 from dgl_gahne.inputs.fold_in import DIRECTIONS, Evidence, FoldIn, Neighbours, popularity
-from dgl_gahne.inputs.merged import degrees
 from dgl_gahne.inputs.structure import ROW_LENGTH, structure_of
 from dgl_gahne.models.base import TABLE, Method, Model, ModelSpec, RowOwners, Tensors
+from dgl_gahne.models.bilinear_defaults import for_bilinear
 from dgl_gahne.nn.spread import SpreadInputs, SpreadRows
 from dgl_gahne.ops.sparse import Sparse, as_tensor
 from dgl_gahne.runtime.transfer import map_tensors
@@ -33,11 +34,15 @@ def community_width(config: Config) -> int:
     return 2 * (hidden // 16) + hidden % 2 if config.link.community and hidden >= 16 else 0
 
 
-def _operator(graph: PreparedGraph) -> Sparse:
-    """D^-½ A D^-½ over all relations."""
-    scale = degrees(graph)[:, 0].clamp_min(1e-30).rsqrt().numpy()
-    entries = []
+def _operator(graph: PreparedGraph, left_out: Sequence[str]) -> Sparse:
+    """D^-½ A D^-½ over the other relations."""
+    spread, degrees = [], np.zeros(graph.num_nodes, np.float32)
     for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        if graph.schema.channels[etype.channel].relation not in left_out:
+            spread.append((etype, edges))
+            degrees[slice(*graph.offsets[etype.dst : etype.dst + 2])] += edges.degree
+    scale, entries = degrees.clip(1e-30) ** -0.5, []
+    for etype, edges in spread:
         rows = np.repeat(graph.of_type(etype.dst), np.diff(edges.indptr))
         columns = edges.sources + int(graph.offsets[etype.src])
         weights = 1 if edges.weights is None else edges.weights
@@ -51,6 +56,8 @@ class Bilinear(Method, Model):
     """
 
     title, has_task = "the bilinear link model", True
+    only_task, fit_by, trained_rows = "link", "lists", "network.rows"
+    added_merits = ("ndcg@10",)  # MRR, which hubs decide, can peak long before the lists do
 
     def __init__(self, spec: ModelSpec, task: Any, module: Any = None) -> None:
         """`module` is that of a model on the same nodes, whose parameters this one shares."""
@@ -70,7 +77,12 @@ class Bilinear(Method, Model):
         self._finished: dict[str, np.ndarray] = {}
 
     @classmethod
+    def defaults(cls, config: Config, graph: PreparedGraph) -> dict[str, Any]:
+        return for_bilinear(config, graph)
+
+    @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
+        require_relations(graph.schema, "link.not_spread", config.link.not_spread)
         if config.model.hidden < 4:
             raise GahneError("model.hidden: the bilinear model needs 4 or more columns.")
         if not config.link.asymmetric:
@@ -81,10 +93,25 @@ class Bilinear(Method, Model):
 
     @classmethod
     def describe(cls, config: Config) -> str:
-        return f"{cls.title}, spread over {config.link.hops} hop(s)"
+        line, left_out = (
+            f"{cls.title}, spread over {config.link.hops} hop(s)",
+            config.link.not_spread,
+        )
+        return f"{line} of all but {len(left_out)} relation(s)" if left_out else line
+
+    @classmethod
+    def untrained(cls, spec: ModelSpec, task: Any) -> "Bilinear":
+        model = cls(spec, task)
+        model._start(from_structure=task.config.train.start_from is None)
+        return model
+
+    @classmethod
+    def moved(cls, model: "Bilinear", task: Any) -> "Bilinear":
+        """The same parameters, for a task on a graph of the same nodes."""
+        return cls(model.spec, task, model.module)
 
     @torch.no_grad()
-    def start(self, from_structure: bool) -> None:
+    def _start(self, from_structure: bool) -> None:
         """Spread rows start alike within a community, and their relations as a dot product.
         Otherwise the ends of an edge need not be alike, and all starts at random.
         """
@@ -119,7 +146,7 @@ class Bilinear(Method, Model):
                 linked.indptr
             )
         fixed = (
-            _operator(graph) if self.network.hops else None,
+            _operator(graph, self.task.config.link.not_spread) if self.network.hops else None,
             torch.from_numpy(popularity(links, self.outer)),
         )
         features = {
@@ -210,7 +237,7 @@ class Bilinear(Method, Model):
     def load(self, tensors: Tensors, rows: np.ndarray | None) -> None:
         weights = self.weights()
         self._finished = {name: t.numpy() for name, t in tensors.items() if name not in weights}
-        del weights["network.rows"]  # which only more training would read
+        del weights[self.trained_rows]  # which only more training would read
         restore(weights, tensors)
         if rows is not None:
             self._finished[TABLE] = self._folded_in(rows)

@@ -26,7 +26,7 @@ class Network(nn.Module, Method, ABC):
     nodes. Its state may then be too large for the device, and is multiplied on the host.
     """
 
-    has_task = True
+    has_task, fit_by = True, "batches"
     sampler: ClassVar[type[Sampler]] = Sampler
     # False if the last layer has weights for each node type, so that the loss trains only some.
     embeds_all_types: ClassVar[bool] = True

@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from dgl_gahne.config.schema import Config
+from dgl_gahne.config.steps import Steps
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
 from dgl_gahne.ops.indices import derived_seed
 from dgl_gahne.runtime.ranks import World
@@ -52,6 +53,11 @@ class Task(ABC):
         self, graph: PreparedGraph, config: Config, world: World, saved: Any = None
     ) -> None:
         self.graph, self.config, self.world, self.saved = graph, config, world, saved
+
+    @classmethod
+    def default_model(cls, config: Config) -> str:
+        """The name of the model to train. A config that names one gets that one."""
+        return config.model.name
 
     @classmethod
     def training_graph(cls, graph: PreparedGraph, config: Config) -> PreparedGraph:
@@ -145,19 +151,18 @@ class Task(ABC):
         return [self]
 
     @cached_property
-    def _step_size(self) -> int:
+    def _steps(self) -> Steps:
         size = self.config.sampling.batch_size
-        return size if isinstance(size, int) else max(-(-self.examples // self.steps_over_all), 1)
+        return Steps.of(self.examples, size, self.steps_over_all, self.most_in_epoch)
 
     @cached_property
     def steps(self) -> int:
         """In an epoch."""
-        steps, most = -(-self.examples // self._step_size), self.most_in_epoch
-        return steps if most is None else min(steps, max(most // self._step_size, 1))
+        return self._steps.in_epoch
 
     def epoch(self, epoch: int) -> Callable[[int], Targets]:
         """A function from a step to this rank's targets. Steps past the last wrap round."""
-        seed, size, world = self.config.train.seed, self._step_size, self.world
+        seed, size, world = self.config.train.seed, self._steps.size, self.world
         generator = np.random.default_rng([seed, epoch])
         if self.steps * size < self.examples:
             order = generator.choice(self.examples, self.steps * size, replace=False)

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import MOST_HELD_OUT, Config
+from dgl_gahne.config.upgrades import flatten
 from dgl_gahne.data.link_split import hold_out_links, predicted_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.link_scores import widened
@@ -25,6 +27,7 @@ from dgl_gahne.tasks.link_queries import LinkSampler, Queries
 from dgl_gahne.tasks.link_ranking import Asking, LinkScorer, by_popularity, by_vectors
 from dgl_gahne.tasks.score_names import LINK_SCORES
 
+_SHARED_WITH_NETWORKS = {"model.hidden", "sampling.batch_size"}
 _LENGTH = math.sqrt(10)  # so that scores start within ±10
 # After every epoch each edge is ranked among all nodes of a type: so many scores, and edges.
 _VALIDATED_SCORES, _FEWEST_VALIDATED = 10**8, 2000
@@ -45,6 +48,13 @@ class LinkPrediction(Task):
     steps_over_all = 5  # or a step would hide every edge
     most_in_epoch = 1_000_000  # or validation and early stopping would be hours apart
     head: RelationWeights
+
+    @classmethod
+    def default_model(cls, config: Config) -> str:
+        """The bilinear one, unless the config has a setting that only a network reads."""
+        given = flatten(config.model_dump(include={"model", "sampling"}, exclude_unset=True))
+        chosen = {key for key, value in given.items() if value != "auto"} - _SHARED_WITH_NETWORKS
+        return config.model.name if chosen or not config.link.asymmetric else "bilinear"
 
     @classmethod
     def training_graph(cls, graph: PreparedGraph, config: Config) -> PreparedGraph:
@@ -173,9 +183,8 @@ class LinkPrediction(Task):
         return self.results[split].scores
 
     def merit(self, scores: Scores) -> float:
-        """The bilinear model's MRR, which hubs decide, can peak long before its lists do."""
-        of_lists = scores.get("ndcg@10", 0) if self.config.model.name == "bilinear" else 0
-        return scores.get("mrr", 0) + of_lists
+        names = "mrr", *MODELS[self.config.model.name].added_merits
+        return sum(scores.get(name, 0) for name in names)
 
     @property
     def score_names(self) -> list[str]:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from dgl_gahne.graph.link_scores import queries_of
 from dgl_gahne.models.bilinear import Bilinear
+from dgl_gahne.models.bilinear_defaults import link_steps
 from dgl_gahne.ops.row_pairs import add_rows_
 from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.runtime.transfer import to_device
@@ -13,7 +14,6 @@ from dgl_gahne.tasks.link_ranking import rivals_itself
 from dgl_gahne.tasks.link_softmax import softmax_loss
 from dgl_gahne.training.defaults import uses_bfloat16
 from dgl_gahne.training.fitting import Fitting
-from dgl_gahne.training.link_defaults import link_steps
 from dgl_gahne.training.optimizer import empty_state, learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
@@ -27,7 +27,7 @@ class Gradients:
     def __init__(self, model: Bilinear) -> None:
         graph, config, world = model.graph, model.task.config, model.task.world
         self._model, self._config, self._world = model, config, world
-        self.steps_in_pass = link_steps(config, graph)[0]
+        self.steps_in_pass = link_steps(config, graph).in_pass
         rivals = [rivals_itself(graph, etype) for etype in range(len(graph.adjacency))]
         self.lists = AnswerLists(graph, model.linked, rivals, _PENALTY_POWERS[config.link.hops > 0])
         self._dtype = (
@@ -89,7 +89,7 @@ class BilinearTrainer(Fitting):
 
     def __init__(self, model: Bilinear) -> None:
         self._gradients, self._settings = Gradients(model), model.task.config.train
-        self._steps = link_steps(model.task.config, model.graph)[1]
+        self._steps = link_steps(model.task.config, model.graph).in_epoch
         named: dict[str, Tensor] = dict(model.module.named_parameters())
         self._adam = torch.optim.Adam(named.values(), betas=_BETAS, eps=_EPSILON, fused=True)
         validates = len(model.task.validation_nodes()) > 0

@@ -20,7 +20,6 @@ from dgl_gahne.models.network import Network
 from dgl_gahne.runtime.devices import has_fast_bfloat16
 from dgl_gahne.runtime.ranks import World
 from dgl_gahne.tasks.base import Task
-from dgl_gahne.training.link_defaults import for_bilinear, wants_network
 
 _PAPER_WEIGHT_DECAY = 5e-4
 _PAPER_TRAINING_NODES = 2_000
@@ -140,18 +139,19 @@ def fill_in(config: Config, values: dict[str, Any]) -> Config:
 
 def _with_task(config: Config, graph: PreparedGraph) -> Config:
     """With the task and the model's name settled."""
-    name = config.model.name
+    name, only = config.model.name, MODELS[config.model.name].only_task
+    if config.task == "auto" and only:
+        config = config.with_values(task=only)
     if config.task == "auto":
-        links = name == "bilinear" or not graph.labels
-        if graph.labels and not links and config.data.source in ("tables", "memory"):
+        if graph.labels and config.data.source in ("tables", "memory"):
             refuse_quantity(graph.labels.classes)
-        config = config.with_values(task="link" if links else "classification")
-    if config.task == "link" and not wants_network(config):
-        config = config.with_values(model={"name": "bilinear"})
-    elif name == "bilinear" and config.task != "link":
+        config = config.with_values(task="classification" if graph.labels else "link")
+    if only not in (None, config.task):
         raise GahneError(
-            f"task: bilinear trains only on links. For '{config.task}', use a network."
+            f"task: {name} trains only on {TASKS[only].title}. For '{config.task}', use a network."
         )
+    if (default := TASKS[config.task].default_model(config)) != name:
+        config = config.with_values(model={"name": default})
     keep_by, names = config.train.keep_by, task_of(config, graph).score_names
     if keep_by not in (None, "auto", *names):
         raise GahneError(
@@ -189,7 +189,8 @@ def resolve(config: Config, graph: PreparedGraph, world: World | None = None) ->
             config = fill_in(config, {"train.lr": _rounded(config.train.lr * _WARM_RATE)})
         config = _for_network(config, graph, world)
     elif has_task(config):
-        config = fill_in(task_of(config, graph).resolve(), for_bilinear(config, graph))
+        values = MODELS[config.model.name].defaults(config, graph)
+        config = fill_in(task_of(config, graph).resolve(), values)
     elif config.task != "auto":
         raise GahneError(
             f"task: {config.model.name} has an objective of its own, so it cannot train for "

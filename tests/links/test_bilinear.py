@@ -9,6 +9,7 @@ from torch.nn import functional
 
 import dgl_gahne
 from dgl_gahne.config.loading import load_config
+from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import GraphData, HeldOutEdges, NodeSet
 from dgl_gahne.tasks import link_lists
 from dgl_gahne.training.bilinear import Gradients
@@ -21,7 +22,9 @@ from tests.support.planted import run_defaults, within
 
 def dense_vectors(model, truth, data, hops):
     adjacency = torch.tensor(np.array(truth.adjacency)).float()
-    merged, network = adjacency.sum(dim=0), model.network
+    left_out, channels = model.task.config.link.not_spread, model.graph.schema.channels
+    spread = torch.tensor([channel.relation not in left_out for channel in channels])
+    merged, network = adjacency[spread].sum(dim=0), model.network
     scale = merged.sum(dim=1).clamp_min(1e-9).rsqrt()
     rows = network.rows.clone()
     for number, (name, nodes) in enumerate(data.nodes.items()):
@@ -116,17 +119,25 @@ def test_a_setting_of_networks_keeps_the_network(overrides, name):
 
 
 @pytest.mark.parametrize(
-    ("directed", "setting", "hops"),
+    ("setting", "hops", "not_spread"),
     [
-        ([], "task=link", 2),
-        (["cites"], "task=link", 0),
-        (["cites"], "link.relations=[writes]", 2),
-        (["cites"], "link.hops=1", 1),
+        ("task=link", 2, ["cites"]),
+        ("link.relations=[cites]", 0, []),
+        ("link.relations=[writes]", 2, []),
+        ("link={relations: [cites], hops: 1}", 1, []),
+        ("link.not_spread=[writes, has_topic]", 0, ["writes", "has_topic"]),
     ],
 )
-def test_rows_are_not_spread_for_a_directed_relation(directed, setting, hops):
+def test_only_the_directed_relation_is_not_spread(setting, hops, not_spread):
     config = load_config({"data": {"source": "memory"}}, ["task=link", setting])
-    assert resolve(config, prepared(academic(), directed)).link.hops == hops
+    link = resolve(config, prepared(academic(), ["cites"])).link
+    assert (link.hops, link.not_spread) == (hops, not_spread)
+
+
+def test_an_unknown_relation_is_refused():
+    config = load_config({"data": {"source": "memory"}}, ["task=link", "link.not_spread=[cite]"])
+    with pytest.raises(GahneError, match="not_spread: there is no relation 'cite'"):
+        resolve(config, prepared(academic()))
 
 
 @pytest.mark.parametrize(("shift", "hops"), [(0, 2), (2, 0)])

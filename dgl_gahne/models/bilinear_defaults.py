@@ -1,0 +1,82 @@
+"""The bilinear model's `auto` settings. docs/links.md lists them."""
+
+import math
+from collections import Counter
+from typing import Any
+
+from dgl_gahne.config.schema import Config
+from dgl_gahne.config.steps import Steps
+from dgl_gahne.data.link_split import predicted_relations
+from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.inputs.likeness import shared_neighbours
+
+_MOST_MERGED = 8  # relations between two types; spreading cannot tell them apart
+_STEPS_IN_PASS, _STEPS_OVER_ALL, _MOST_IN_EPOCH = 8, 5, 4_000_000  # the last in links
+_HALF_LIFE_STEPS, _AVERAGE_STEPS, _MOST_HALF_LIVES = 100, 24, 4
+
+
+def _links(config: Config, graph: PreparedGraph) -> dict[int, int]:
+    """For each predicted relation."""
+    counts = (graph.whole or graph).edge_counts
+    return {c: counts[c] for c in predicted_relations(graph.schema, config.link)}
+
+
+def link_steps(config: Config, graph: PreparedGraph) -> Steps:
+    links = max(sum(_links(config, graph).values()), 1)
+    return Steps.of(links, config.sampling.batch_size, _STEPS_OVER_ALL, _MOST_IN_EPOCH)
+
+
+def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[str]:
+    """Spreading makes linked nodes alike, which the ends of some relations need not be."""
+    relations = {c: graph.schema.channels[c] for c in set(graph.schema.relation_of)}
+    between = Counter(frozenset([each.src_type, each.dst_type]) for each in relations.values())
+    predicted = _links(config, graph)
+
+    def is_unfit(number: int) -> bool:
+        relation = relations[number]
+        if between[frozenset([relation.src_type, relation.dst_type])] > _MOST_MERGED:
+            return True
+        if number not in predicted or relation.src_type != relation.dst_type:
+            return False
+        if relation.direction != "both":
+            return True
+        linked, by_chance = shared_neighbours(graph, number)
+        return bool(linked < by_chance)
+
+    return {relation.relation for number, relation in relations.items() if is_unfit(number)}
+
+
+def _spreading(config: Config, graph: PreparedGraph) -> tuple[int, list[str]]:
+    """`link.hops` and `link.not_spread`. The width and the penalty have to suit most links."""
+    link, links = config.link, _links(config, graph)
+    is_given = "not_spread" in link.model_fields_set
+    unfit = set(link.not_spread) if is_given else _unfit_to_spread(config, graph)
+    of_unfit = sum(n for c, n in links.items() if graph.schema.channels[c].relation in unfit)
+    spreads = 2 * of_unfit <= sum(links.values())
+    hops = link.hops if "hops" in link.model_fields_set else 2 * spreads
+    return hops, sorted(unfit) if spreads and hops else []
+
+
+def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
+    """Chosen on the validation edges of gowalla, MovieLens and FB15k-237."""
+    hops, not_spread = _spreading(config, graph)
+    links, size = max(sum(_links(config, graph).values()), 1), config.sampling.batch_size
+    if size == "auto":
+        size = -(-links // (_STEPS_IN_PASS * (1 if graph.is_small else 2)))
+    steps = link_steps(config.with_values(sampling={"batch_size": size}), graph).in_epoch
+    is_warm = config.train.start_from is not None
+    half_life = math.ceil(_HALF_LIFE_STEPS / (4 if is_warm else 1) / steps)
+    return {
+        "model.hidden": (128 if hops else 256) // (1 if graph.is_small else 2),
+        "link.hops": hops,
+        "link.not_spread": not_spread,
+        "link.community": hops > 0,
+        "link.negatives": 1024 if graph.is_small else 512,
+        "sampling.batch_size": size,
+        "train.epochs": _MOST_HALF_LIVES * half_life,
+        "train.patience": half_life,
+        "train.lr": 0.01 if is_warm else 0.05,
+        "train.lr_half_life": float(half_life),
+        "train.weight_decay": 0.027 if hops else 0.11,
+        "train.average_epochs": math.ceil(_AVERAGE_STEPS / steps),
+    }
