@@ -153,6 +153,17 @@ class LinkConfig(Section):
         "For `bilinear`: names of the relations along which rows are not spread. `auto` is those "
         "whose ends need not be alike, such as a directed one.",
     )
+    balanced: bool = chosen(
+        False,
+        "For `bilinear`: keep nodes with few links from outweighing the others, in the loss, the "
+        "penalty and the spreading. `auto` does. If false, it trains as earlier runs did.",
+    )
+    relation_loss: float = chosen(
+        0.0,
+        "For `bilinear`: the weight of a second loss, on which relation links two nodes. `auto` is "
+        "0.5 in a knowledge graph, and otherwise 0.",
+        ge=0,
+    )
     community: bool = chosen(
         False,
         "For `bilinear`: give an eighth of the columns to the node's community, which then leads "

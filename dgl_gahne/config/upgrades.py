@@ -24,6 +24,8 @@ ADDED: Flat = {
     "link.asymmetric": False,
     "link.hops": 2,
     "link.not_spread": [],
+    "link.balanced": False,
+    "link.relation_loss": 0.0,
     "link.community": False,
 }
 RENAMED: dict[str, str] = {}

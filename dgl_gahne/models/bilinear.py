@@ -9,11 +9,12 @@ import scipy.sparse
 import torch
 from torch import nn
 
-from dgl_gahne.config.schema import Config
+from dgl_gahne.config.schema import Config, LinkConfig
 from dgl_gahne.data.link_split import require_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.link_scores import widened
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.community import community_columns
 from dgl_gahne.inputs.fold_in import DIRECTIONS, Evidence, FoldIn, Neighbours, popularity
 from dgl_gahne.inputs.structure import ROW_LENGTH, structure_of
@@ -34,13 +35,29 @@ def community_width(config: Config) -> int:
     return 2 * (hidden // 16) + hidden % 2 if config.link.community and hidden >= 16 else 0
 
 
-def _operator(graph: PreparedGraph, left_out: Sequence[str]) -> Sparse:
-    """D^-½ A D^-½ over the other relations."""
+def _neighbour_types(schema: Schema, config: Config) -> list[list[int]]:
+    """For each type, those whose links to it are counted apart, each in a column of its own.
+
+    A film's many writers say little about how many users will see it.
+    """
+    most = config.model.hidden // 16 * config.link.balanced
+    types = range(len(schema.node_types))
+    found = [sorted({e.src for e in schema.etypes if e.dst == t}) for t in types]
+    return [own[:most] if len(own) > 1 else [] for own in found]
+
+
+def _operator(graph: PreparedGraph, link: LinkConfig) -> Sparse:
+    """(D + τ)^-½ A (D + τ)^-½, where τ is the mean degree (Qin and Rohe 2013).
+
+    Without τ, a node with one or two edges would pass on its noise at full strength.
+    """
     spread, degrees = [], np.zeros(graph.num_nodes, np.float32)
     for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
-        if graph.schema.channels[etype.channel].relation not in left_out:
+        if graph.schema.channels[etype.channel].relation not in link.not_spread:
             spread.append((etype, edges))
             degrees[slice(*graph.offsets[etype.dst : etype.dst + 2])] += edges.degree
+    if link.balanced:
+        degrees += degrees.sum(dtype=float) / max(np.count_nonzero(degrees), 1)
     scale, entries = degrees.clip(1e-30) ** -0.5, []
     for etype, edges in spread:
         rows = np.repeat(graph.of_type(etype.dst), np.diff(edges.indptr))
@@ -74,6 +91,8 @@ class Bilinear(Method, Model):
         # Rows that are spread could hardly learn that some nodes are only ever sources.
         self._directed = [channel.direction != "both" for channel in graph.schema.channels]
         self.outer = 1 + (any(self._directed) and config.link.hops > 0 and spec.config.hidden >= 8)
+        self._by_type = _neighbour_types(graph.schema, config)
+        self.fixed = self.outer + max(map(len, self._by_type))  # columns at each end of a vector
         self._finished: dict[str, np.ndarray] = {}
 
     @classmethod
@@ -126,9 +145,11 @@ class Bilinear(Method, Model):
             rows.add_(torch.randn(rows.shape).to(rows), alpha=_ROW_DEVIATION / 10)  # parts twins
         rows.mul_(torch.from_numpy(self.graph.has_edges())[:, None].to(rows))
         # At first each end adds its popularity to the score.
-        head.weight[:, [0, -1]], head.cross[:, [0, -1]] = 0, 1
+        for weights in (head.weight, head.cross):
+            weights[:, : self.fixed] = weights[:, -self.fixed :] = 0
+        head.cross[:, [0, -1]] = 1
         if self.outer > 1:
-            head.weight[:, [1, -2]], head.cross[:, 1] = 0, torch.tensor(self._directed)
+            head.cross[:, 1] = torch.tensor(self._directed)
             head.cross[:, -2] = -head.cross[:, 1]
 
     @cached_property
@@ -136,18 +157,24 @@ class Bilinear(Method, Model):
         """For each edge type, as `PreparedGraph.linked`."""
         return list(map(self.graph.linked, range(len(self.graph.adjacency))))
 
+    def _popularity(self) -> np.ndarray:
+        """[nodes, fixed]: the outer columns, and then the links to each of some types."""
+        graph = self.graph
+        links = np.zeros((graph.num_nodes, len(DIRECTIONS)), np.float32)
+        apart = np.zeros((graph.num_nodes, self.fixed - self.outer), np.float32)
+        for etype, linked in zip(graph.schema.etypes, self.linked, strict=True):
+            nodes, sizes = slice(*graph.offsets[etype.dst : etype.dst + 2]), np.diff(linked.indptr)
+            links[nodes, DIRECTIONS.index(graph.schema.channels[etype.channel].direction)] += sizes
+            if etype.src in (types := self._by_type[etype.dst]):
+                apart[nodes, types.index(etype.src)] += sizes
+        return np.hstack([popularity(links, self.outer), np.log1p(apart)])
+
     @cached_property
     def inputs(self) -> SpreadInputs:
         graph, device = self.graph, self.task.world.device
-        links = np.zeros((graph.num_nodes, len(DIRECTIONS)), np.float32)
-        for etype, linked in zip(graph.schema.etypes, self.linked, strict=True):
-            column = DIRECTIONS.index(graph.schema.channels[etype.channel].direction)
-            links[slice(*graph.offsets[etype.dst : etype.dst + 2]), column] += np.diff(
-                linked.indptr
-            )
         fixed = (
-            _operator(graph, self.task.config.link.not_spread) if self.network.hops else None,
-            torch.from_numpy(popularity(links, self.outer)),
+            _operator(graph, self.task.config.link) if self.network.hops else None,
+            torch.from_numpy(self._popularity()),
         )
         features = {
             t: (int(graph.offsets[t]), as_tensor(space.table[: graph.counts[t]]))
@@ -190,7 +217,7 @@ class Bilinear(Method, Model):
         del self.inputs
         middle = np.zeros((len(trained), 0), np.float32)
         if self.network.basis.numel():
-            inner = slice(self.outer, -self.outer)
+            inner = slice(self.fixed, -self.fixed)
             middle = community_columns(graph, trained[:, inner], self.network.basis[inner])
         vectors, residuals = widened(trained.numpy(), middle), []
         # With which the neighbours along each edge type ask. Their community passes as it is.

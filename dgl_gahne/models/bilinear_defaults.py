@@ -8,6 +8,7 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.config.steps import Steps
 from dgl_gahne.data.link_split import predicted_relations
 from dgl_gahne.graph.prepared import PreparedGraph
+from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.likeness import shared_neighbours
 
 _MOST_MERGED = 8  # relations between two types; spreading cannot tell them apart
@@ -26,15 +27,22 @@ def link_steps(config: Config, graph: PreparedGraph) -> Steps:
     return Steps.of(links, config.sampling.batch_size, _STEPS_OVER_ALL, _MOST_IN_EPOCH)
 
 
+def _crowded(schema: Schema) -> set[int]:
+    """The relations that are one of many between two types, as in a knowledge graph."""
+    channels = schema.channels
+    ends = {c: frozenset([channels[c].src_type, channels[c].dst_type]) for c in schema.relation_of}
+    between = Counter(ends.values())
+    return {number for number, types in ends.items() if between[types] > _MOST_MERGED}
+
+
 def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[str]:
     """Spreading makes linked nodes alike, which the ends of some relations need not be."""
-    relations = {c: graph.schema.channels[c] for c in set(graph.schema.relation_of)}
-    between = Counter(frozenset([each.src_type, each.dst_type]) for each in relations.values())
-    predicted = _links(config, graph)
+    relations = {c: graph.schema.channels[c] for c in graph.schema.relation_of}
+    predicted, crowded = _links(config, graph), _crowded(graph.schema)
 
     def is_unfit(number: int) -> bool:
         relation = relations[number]
-        if between[frozenset([relation.src_type, relation.dst_type])] > _MOST_MERGED:
+        if number in crowded:
             return True
         if number not in predicted or relation.src_type != relation.dst_type:
             return False
@@ -64,12 +72,17 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     if size == "auto":
         size = -(-links // (_STEPS_IN_PASS * (1 if graph.is_small else 2)))
     steps = link_steps(config.with_values(sampling={"batch_size": size}), graph).in_epoch
+    of_crowded = sum(_links(config, graph).get(c, 0) for c in _crowded(graph.schema))
+    is_knowledge = 2 * of_crowded > links
+    hidden = (128 if hops else 256) // (1 if graph.is_small else 2)
     is_warm = config.train.start_from is not None
     half_life = math.ceil(_HALF_LIFE_STEPS / (4 if is_warm else 1) / steps)
     return {
-        "model.hidden": (128 if hops else 256) // (1 if graph.is_small else 2),
+        "model.hidden": 512 if is_knowledge and graph.is_small and not hops else hidden,
         "link.hops": hops,
         "link.not_spread": not_spread,
+        "link.balanced": True,
+        "link.relation_loss": 0.5 * is_knowledge,
         "link.community": hops > 0,
         "link.negatives": 1024 if graph.is_small else 512,
         "sampling.batch_size": size,
@@ -77,6 +90,6 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         "train.patience": half_life,
         "train.lr": 0.01 if is_warm else 0.05,
         "train.lr_half_life": float(half_life),
-        "train.weight_decay": 0.027 if hops else 0.11,
+        "train.weight_decay": 0.02 if hops else 0.12 if is_knowledge else 0.11,
         "train.average_epochs": math.ceil(_AVERAGE_STEPS / steps),
     }

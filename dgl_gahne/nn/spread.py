@@ -1,8 +1,8 @@
 """A row for each node, plus its projected features, spread linearly over the graph.
 
-    Z = R + X Θ,   E = (Z + Â Z + … + Â^hops Z) / (hops + 1),   Â = D^-½ A D^-½
+    Z = R + X Θ,   E = (Z + Â Z + … + Â^hops Z) / (hops + 1),   Â = (D + τ)^-½ A (D + τ)^-½
 
-That is LightGCN's propagation (He et al. 2020) over all relations merged. E's outer columns are
+That is LightGCN's propagation (He et al. 2020) over merged relations. E's outer columns are
 then set to the node's popularity.
 """
 
@@ -23,7 +23,7 @@ class SpreadInputs:
     """What `SpreadRows` reads of a graph. Nodes have their global numbers."""
 
     operator: Sparse | None  # Â, where rows are spread
-    popularity: Tensor  # [nodes, 1 or 2]
+    popularity: Tensor  # [nodes, a few]
     features: dict[int, tuple[int, Tensor]]  # for some types: the first node, and [nodes, a width]
 
 

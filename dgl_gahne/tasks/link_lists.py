@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.ops.indices import distinct, spans
 from dgl_gahne.tasks.link_head import NEVER
@@ -38,13 +39,40 @@ class Group:
     own_rivals: Tensor  # the lists in which the asking node is always a wrong one
 
 
+def _balanced(graph: PreparedGraph, etypes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[lists]: √n, scaled so that the lists from one type to another add up to their links.
+
+    √n lies between counting links alike, where hubs decide, and counting nodes alike. Unscaled,
+    a few users with long lists would count for little beside their many items.
+    """
+    kinds = np.array([e.src * len(graph.counts) + e.dst for e in graph.schema.etypes])[etypes]
+    links, roots = np.bincount(kinds, sizes), np.bincount(kinds, np.sqrt(sizes))
+    return np.asarray(np.sqrt(sizes) * links[kinds] / roots[kinds])
+
+
+def _cut(graph: PreparedGraph, linked: Sequence[Any], etypes: Sequence[int]) -> np.ndarray:
+    """[3, lists]: who asks, along which edge type, and for how many answers."""
+    columns = [np.empty((3, 0), int)]
+    for number in etypes:
+        sizes = np.diff(linked[number].indptr)
+        pieces = -(-sizes // _LONGEST_LIST)
+        nodes = np.repeat(np.arange(len(sizes)), pieces)
+        own = np.minimum(sizes[nodes] - _LONGEST_LIST * spans(0 * pieces, pieces), _LONGEST_LIST)
+        nodes += graph.offsets[graph.schema.etypes[number].dst]
+        columns.append(np.stack([nodes, np.full(len(nodes), number), own]))
+    return np.concatenate(columns, axis=1)
+
+
 class AnswerLists:
     """Deals the lists of the predicted relations to steps.
 
     Args:
         linked: For each edge type, as `PreparedGraph.linked`.
         rivals_itself: For each edge type, whether a node must learn that it is not its own answer.
-        power: A list of n answers has the weight n to this power in the penalty.
+
+    Attributes:
+        other_penalties: [nodes], the weights in the penalty of the lists that are not predicted,
+            or None. Rows that cost nothing would learn their neighbours' links by heart.
     """
 
     def __init__(
@@ -52,25 +80,28 @@ class AnswerLists:
         graph: PreparedGraph,
         linked: Sequence[Any],
         rivals_itself: Sequence[bool],
-        power: float,
+        config: LinkConfig,
     ) -> None:
         assert graph.links is not None
-        schema, columns, answers, start = graph.schema, [], [], 0
-        for number, etype in enumerate(schema.etypes):
-            if schema.relation_of[etype.channel] in graph.links.relations:
-                indptr, sizes = linked[number].indptr, np.diff(linked[number].indptr)
-                pieces = -(-sizes // _LONGEST_LIST)
-                nodes = np.repeat(np.arange(len(sizes)), pieces)
-                starts = indptr[nodes] + _LONGEST_LIST * spans(0 * pieces, pieces)
-                nodes += graph.offsets[etype.dst]
-                columns.append([nodes, np.full(len(nodes), number), starts + start])
-                answers.append(linked[number].indices + int(graph.offsets[etype.src]))
-                start += len(answers[-1])
-        self._nodes, self._etypes, self._starts = np.concatenate(columns, axis=1)
-        self._answers, self._sizes = np.concatenate(answers), np.diff(self._starts, append=start)
-        # Between counting links alike, where hubs decide, and counting nodes alike.
-        self._weights = np.sqrt(self._sizes) / np.sqrt(self._sizes).sum()
-        self._penalties = (self._sizes**power / (self._sizes**power).sum()).astype(np.float32)
+        schema, relations = graph.schema, graph.links.relations
+        is_predicted = np.isin([schema.relation_of[e.channel] for e in schema.etypes], relations)
+        predicted, others = (np.flatnonzero(is_predicted == each).tolist() for each in (1, 0))
+        self._nodes, self._etypes, self._sizes = _cut(graph, linked, predicted)
+        self._starts = self._sizes.cumsum() - self._sizes
+        self._answers = np.concatenate(
+            [linked[n].indices + int(graph.offsets[schema.etypes[n].src]) for n in predicted]
+        )
+        self.other_penalties: Tensor | None = None
+        if config.balanced:
+            weights = penalties = _balanced(graph, self._etypes, self._sizes)
+            nodes, etypes, sizes = _cut(graph, linked, others)
+            if len(nodes):
+                sums = np.bincount(nodes, _balanced(graph, etypes, sizes), graph.num_nodes)
+                self.other_penalties = torch.from_numpy(sums / penalties.sum()).float()
+        else:
+            weights, penalties = self._sizes**0.5, self._sizes ** (0.25 if config.hops else 0.5)
+        self._weights = weights / weights.sum()
+        self._penalties = (penalties / penalties.sum()).astype(np.float32)
         self._offsets, self._rivals_itself = graph.offsets, np.array(rivals_itself)
         self._answer_types = np.array([etype.src for etype in schema.etypes])
         self._position = np.full(graph.num_nodes, -1)

@@ -11,6 +11,7 @@ from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.tasks.link_lists import AnswerLists
 from dgl_gahne.tasks.link_ranking import rivals_itself
+from dgl_gahne.tasks.link_relations import PairSampler, relation_loss
 from dgl_gahne.tasks.link_softmax import softmax_loss
 from dgl_gahne.training.defaults import uses_bfloat16
 from dgl_gahne.training.fitting import Fitting
@@ -18,7 +19,6 @@ from dgl_gahne.training.optimizer import empty_state, learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
 _STEPS_WITH_ALL_EDGES = 32
-_PENALTY_POWERS = 0.5, 0.25  # the second where rows are spread, which itself damps those of hubs
 
 
 class Gradients:
@@ -29,7 +29,8 @@ class Gradients:
         self._model, self._config, self._world = model, config, world
         self.steps_in_pass = link_steps(config, graph).in_pass
         rivals = [rivals_itself(graph, etype) for etype in range(len(graph.adjacency))]
-        self.lists = AnswerLists(graph, model.linked, rivals, _PENALTY_POWERS[config.link.hops > 0])
+        self.lists = AnswerLists(graph, model.linked, rivals, config.link)
+        self._pairs = PairSampler(graph)
         self._dtype = (
             torch.bfloat16 if uses_bfloat16(config, graph, world.device) else torch.float32
         )
@@ -39,13 +40,20 @@ class Gradients:
             assert parameter.grad is not None
             self._world.sum_(parameter.grad)
 
+    def _penalise_other_lists(self, inner: slice) -> None:
+        """They have no query, so the row counts twice."""
+        rows, factor = self._model.network.rows, 4 * float(self._config.train.weight_decay)
+        if (weights := self.lists.other_penalties) is not None and rows.grad is not None:
+            weights = weights.to(rows.device)[:, None]
+            rows.grad[:, inner].addcmul_(rows.detach()[:, inner], weights, value=factor)
+
     def __call__(self, step: int) -> Tensor:
         """Set every parameter's gradient, for a whole pass in which all steps were like this one.
         Returns this rank's share of the loss.
         """
         model, config, world = self._model, self._config, self._world
         network, seed, scale = model.network, config.train.seed, self.steps_in_pass
-        inner = slice(model.outer, -model.outer)
+        inner = slice(model.fixed, -model.fixed)
         model.module.zero_grad()
         vectors, all_matrices = network(model.inputs), model.task.head.matrices()
         matrices = all_matrices.detach().requires_grad_()
@@ -56,6 +64,8 @@ class Gradients:
                 continue
             group = self.lists.group(chosen, config.link.negatives, [seed, step, number, 1])
             group.weights *= scale
+            share = config.link.relation_loss
+            pairs = self._pairs.draw(group, [seed, step, number, 2]) if share else None
             group = to_device(group, world.device)
             asking, rows = (
                 table.detach().index_select(0, group.nodes).requires_grad_()
@@ -70,6 +80,12 @@ class Gradients:
             sizes = (rows.square() + queries_of(rows, own).square())[:, inner].sum(dim=1)
             penalty = float(config.train.weight_decay) * scale * sizes @ group.penalties
             torch.autograd.backward([queries, penalty], [of_queries, None])
+            if pairs is not None:
+                pairs = to_device(pairs, world.device)
+                answers = vectors.index_select(0, pairs.answers).requires_grad_()
+                (share * relation_loss(asking, answers, matrices, pairs, self._dtype)).backward()
+                assert answers.grad is not None
+                add_rows_(of_vectors, pairs.answers, answers.grad)
             assert asking.grad is not None and rows.grad is not None
             add_rows_(of_vectors, group.nodes, asking.grad)
             of_rows.append((group.nodes, rows.grad))
@@ -81,6 +97,7 @@ class Gradients:
             add_rows_(network.rows.grad, nodes, gradient)
         all_matrices.backward(matrices.grad)
         self._sum_over_ranks()
+        self._penalise_other_lists(inner)
         return loss
 
 

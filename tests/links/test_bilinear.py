@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
 from torch.nn import functional
 
 import dgl_gahne
@@ -19,13 +17,16 @@ from tests.support.graphs import academic, assembled, prepared, relation
 from tests.support.jobs import metrics
 from tests.support.planted import run_defaults, within
 
+EVERY_RELATION = "writes, cites, affiliated_with, has_topic"
+
 
 def dense_vectors(model, truth, data, hops):
     adjacency = torch.tensor(np.array(truth.adjacency)).float()
     left_out, channels = model.task.config.link.not_spread, model.graph.schema.channels
     spread = torch.tensor([channel.relation not in left_out for channel in channels])
     merged, network = adjacency[spread].sum(dim=0), model.network
-    scale = merged.sum(dim=1).clamp_min(1e-9).rsqrt()
+    degrees = merged.sum(dim=1)
+    scale = (degrees + degrees[degrees > 0].mean()).rsqrt()
     rows = network.rows.clone()
     for number, (name, nodes) in enumerate(data.nodes.items()):
         if nodes.features is not None:
@@ -35,54 +36,122 @@ def dense_vectors(model, truth, data, hops):
     spread = sum(powers) @ rows / (hops + 1)
     links = (adjacency > 0).sum(dim=2)  # if `cites` is directed, it is the channels 1 and 2
     outer = torch.stack([links.sum(0).log1p() - 2, links[1].log1p() - links[2].log1p()], dim=1)
-    outer = outer[:, : model.outer]
-    return torch.cat([outer, spread[:, model.outer : -model.outer], torch.ones_like(outer)], dim=1)
+    apart = torch.zeros(len(rows), model.fixed - model.outer)
+    for nodes in truth.rows.values():
+        counts = [(adjacency[:, nodes, own] > 0).sum(dim=(0, 2)) for own in truth.rows.values()]
+        counts = [each for each in counts if each.any()]
+        for column, each in enumerate(counts[: apart.shape[1] * (len(counts) > 1)]):
+            apart[nodes, column] = each.log1p()
+    outer = torch.cat([outer[:, : model.outer], apart], dim=1)
+    return torch.cat([outer, spread[:, model.fixed : -model.fixed], torch.ones_like(outer)], dim=1)
 
 
-def dense_objective(model, truth, vectors, decay, rivals_itself):
+def dense_lists(model, truth):
     """Every node asks along every channel in which it has an answer."""
-    schema, rows, losses, sizes, counts = model.graph.schema, model.network.rows, [], [], []
+    schema = model.graph.schema
     for number, channel in enumerate(schema.channels):
         first = schema.relation_of[number]
         matrix = dense.link_matrix(model.task.head, first, schema.channels[first])
         for node in np.flatnonzero(truth.adjacency[number].any(axis=1)):
-            answers, ends = truth.adjacency[number][node] > 0, truth.rows[channel.dst_type]
+            ends = truth.rows[channel.dst_type]
             is_end = ends.start <= node < ends.stop and channel.direction != "backward"
-            own, wrong = matrix.T if is_end else matrix, np.zeros_like(answers)
-            wrong[truth.rows[channel.src_type if is_end else channel.dst_type]] = True
+            types = (channel.src_type, channel.dst_type)[:: -1 if is_end else 1]
+            yield (
+                channel,
+                node,
+                truth.adjacency[number][node] > 0,
+                types,
+                matrix.T if is_end else matrix,
+            )
+
+
+def dense_objective(model, truth, vectors, decay, rivals_itself):
+    rows, lists, loss, penalty = model.network.rows, list(dense_lists(model, truth)), 0, 0
+    predicted, links = model.task.config.link.relations, 0
+    for channel, node, answers, types, own in lists:
+        alike = np.array([each.sum() for _, _, each, kind, _ in lists if kind == types])
+        weight = answers.sum() ** 0.5 * alike.sum() / np.sqrt(alike).sum()
+        is_predicted = channel.relation in predicted
+        both = torch.stack([rows[node], rows[node] @ own if is_predicted else rows[node]])
+        penalty += decay * weight * both[:, model.fixed : -model.fixed].square().sum()
+        if is_predicted:
+            wrong = np.zeros_like(answers)
+            wrong[truth.rows[types[1]]] = True
             wrong[node] &= rivals_itself and channel.direction != "both"
             scores = vectors @ (vectors[node] @ own)
-            margins = (
-                scores[wrong & ~answers].logsumexp(0) - np.log(answers.sum()) - scores[answers]
-            )
-            losses.append(functional.softplus(margins).mean())
-            both = torch.stack([rows[node], rows[node] @ own])
-            sizes.append(both[:, model.outer : -model.outer].square().sum())
-            counts.append(float(answers.sum()))
-    powers = 0.5, 0.25 if model.network.hops else 0.5
-    weights, penalties = (functional.normalize(torch.tensor(counts) ** p, 1, 0) for p in powers)
-    return torch.stack(losses) @ weights, decay * torch.stack(sizes) @ penalties
+            of_wrong = scores[wrong & ~answers].logsumexp(0) - np.log(answers.sum())
+            loss += weight * functional.softplus(of_wrong - scores[answers]).mean()
+            links += weight
+    return loss / links, penalty / links
 
 
-@settings(max_examples=8, phases=[Phase.generate])
-@given(st.integers(0, 999), st.sampled_from([[], ["cites"]]), st.integers(0, 2), st.booleans())
-def test_a_steps_gradients_are_those_of_the_dense_objective(seed, directed, hops, is_given):
-    data = academic(seed, weighted=True)
-    if is_given:  # between nodes that have no other edge
-        data.held_out = {"valid": HeldOutEdges(*np.array([[0], [13], [19]]))}
+def with_random_weights(data, directed, seed, link):
     chosen = "model.name=bilinear", "sampling.batch_size=999", "train.weight_decay=0.3"
-    link = f"link={{valid: 0, test: 0, hops: {hops}}}"
-    model = assembled(prepared(data, directed), *chosen, link)[2]
+    link = f"link={{valid: 0, test: 0, {link}}}"
+    model = assembled(prepared(data, directed), *chosen, "model.hidden=48", link)[2]
     torch.manual_seed(seed)
     for parameter in model.module.parameters():
         torch.nn.init.normal_(parameter, std=0.7)
+    return model
+
+
+def gradients_of(model):
+    return [parameter.grad.clone() for parameter in model.module.parameters()]
+
+
+@pytest.mark.parametrize(
+    ("seed", "directed", "hops", "is_given", "predicted"),
+    [
+        (0, [], 2, False, EVERY_RELATION),
+        (1, ["cites"], 2, True, EVERY_RELATION),
+        (2, ["cites"], 0, False, EVERY_RELATION),
+        (3, ["cites"], 0, True, "cites, writes"),
+        (4, [], 1, True, "writes"),
+        (5, ["cites"], 1, False, "has_topic"),
+    ],
+)
+def test_a_steps_gradients_are_those_of_the_dense_objective(
+    seed, directed, hops, is_given, predicted
+):
+    data = academic(seed, weighted=True)
+    if is_given:  # between nodes that have no other edge
+        data.held_out = {"valid": HeldOutEdges(*np.array([[0], [13], [19]]))}
+    model = with_random_weights(data, directed, seed, f"hops: {hops}, relations: [{predicted}]")
     truth = dense.DenseGraph(data, directed)
     vectors = dense_vectors(model, truth, data, hops)
     loss, penalty = dense_objective(model, truth, vectors, 0.3, is_given)
     expected = torch.autograd.grad(loss + penalty, list(model.module.parameters()))
     torch.testing.assert_close(Gradients(model)(0), loss, atol=1e-4, rtol=1e-4)
-    found = [parameter.grad for parameter in model.module.parameters()]
-    torch.testing.assert_close(found, list(expected), atol=1e-5, rtol=1e-3)
+    torch.testing.assert_close(gradients_of(model), list(expected), atol=1e-5, rtol=1e-3)
+
+
+def test_the_relation_loss_adds_the_gradients_of_its_dense_form():
+    """Each relation is one to one, so every list has the same weight and a single answer."""
+    rng, counts = np.random.default_rng(0), {"a": 9, "b": 7}
+    named = [("a", "r", "a"), ("a", "s", "a"), ("a", "t", "b"), ("b", "u", "a"), ("a", "v", "b")]
+    relations = [
+        relation(src, name, dst, np.c_[(order := rng.permutation(7)), np.roll(order, 1)])
+        for src, name, dst in named
+    ]
+    data = GraphData({name: NodeSet(count) for name, count in counts.items()}, relations, None)
+    found, truth = [], dense.DenseGraph(data, ["r", "s"])
+    for share in (0, 0.5):
+        link = f"hops: 0, relations: [r, s, t, u], relation_loss: {share}"
+        model = with_random_weights(data, ["r", "s"], 0, link)
+        Gradients(model)(0)
+        found.append(gradients_of(model))
+    vectors, losses = dense_vectors(model, truth, data, 0), []
+    lists = [each for each in dense_lists(model, truth) if each[0].relation != "v"]
+    matrices = {(channel, types): matrix for channel, _, _, types, matrix in lists}
+    for _, node, answers, types, own in lists:
+        rivals = torch.stack([own, *(m for (_, kind), m in matrices.items() if kind == types)])
+        scores = vectors[node] @ rivals @ vectors[answers.argmax()]
+        losses.append(scores[1:].logsumexp(0) - scores[0])
+    expected = torch.autograd.grad(
+        0.5 * torch.stack(losses).mean(), list(model.module.parameters())
+    )
+    added = [after - before for before, after in zip(*found, strict=True)]
+    torch.testing.assert_close(added, list(expected), atol=1e-5, rtol=1e-3)
 
 
 def test_drawn_nodes_estimate_a_sum_over_all_and_a_pass_has_each_link_once(monkeypatch):
