@@ -26,6 +26,7 @@ from dgl_gahne.runtime.transfer import map_tensors
 from dgl_gahne.storage.tensor_file import restore
 
 _ROW_DEVIATION, _RELATION_DEVIATION = 0.1, 0.3
+_ENOUGH_EXAMPLES, _MOST_HALVES = 5000, 8
 _MOST_WAVES = 4  # of new nodes that reach a known one only through other new nodes
 
 
@@ -212,6 +213,20 @@ class Bilinear(Method, Model):
             features = np.concatenate([chunk @ theta for chunk in chunks])
         return Evidence.of(features, vectors.shape[1], parts())
 
+    def _fit_fold_in(self, node_type: int, vectors: np.ndarray, whole: Evidence) -> FoldIn:
+        """A type of few nodes has too few examples for a regression on so many columns. So its
+        nodes are also taken with random halves of their neighbours.
+        """
+        own = np.split(vectors, self.graph.offsets[1:-1])[node_type]
+        random = np.random.default_rng(self.task.config.train.seed)
+        copies = min(_ENOUGH_EXAMPLES // max(len(own), 1), _MOST_HALVES)
+        halves = (random.random(len(vectors)) < 0.5 for _ in range(copies))
+        seen = [whole, *(self._evidence(node_type, vectors, half) for half in halves)]
+        if copies:
+            arrays = zip(*((e.sums, e.by_direction, e.features) for e in seen), strict=True)
+            whole, own = Evidence(*map(np.concatenate, arrays)), np.tile(own, (len(seen), 1))
+        return FoldIn.fit(whole, own)
+
     def finish(self) -> None:
         graph, trained = self.graph, self.network(self.inputs).cpu()
         del self.inputs
@@ -230,7 +245,7 @@ class Bilinear(Method, Model):
         linked = np.split(graph.has_edges(), graph.offsets[1:-1])
         for t, own in enumerate(np.split(vectors, graph.offsets[1:-1])):
             evidence = self._evidence(t, vectors, np.ones(len(vectors), bool))
-            fold_in = FoldIn.fit(evidence, own)
+            fold_in = self._fit_fold_in(t, vectors, evidence)
             predicted = fold_in.predict(evidence, self.outer)
             own[~linked[t]] = predicted[~linked[t]]  # training has told nothing about these
             residuals.append(own - predicted)

@@ -68,12 +68,12 @@ def _spreading(config: Config, graph: PreparedGraph) -> tuple[int, list[str]]:
 def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     """Chosen on the validation edges of gowalla, MovieLens and FB15k-237."""
     hops, not_spread = _spreading(config, graph)
-    links, size = max(sum(_links(config, graph).values()), 1), config.sampling.batch_size
+    counts, size = _links(config, graph), config.sampling.batch_size
+    links = max(sum(counts.values()), 1)
     if size == "auto":
         size = -(-links // (_STEPS_IN_PASS * (1 if graph.is_small else 2)))
     steps = link_steps(config.with_values(sampling={"batch_size": size}), graph).in_epoch
-    of_crowded = sum(_links(config, graph).get(c, 0) for c in _crowded(graph.schema))
-    is_knowledge = 2 * of_crowded > links
+    is_knowledge = 2 * sum(counts.get(c, 0) for c in _crowded(graph.schema)) > links
     hidden = (128 if hops else 256) // (1 if graph.is_small else 2)
     is_warm = config.train.start_from is not None
     half_life = math.ceil(_HALF_LIFE_STEPS / (4 if is_warm else 1) / steps)
@@ -90,6 +90,6 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         "train.patience": half_life,
         "train.lr": 0.01 if is_warm else 0.05,
         "train.lr_half_life": float(half_life),
-        "train.weight_decay": 0.02 if hops else 0.12 if is_knowledge else 0.11,
+        "train.weight_decay": 0.018 if hops else 0.12 if is_knowledge else 0.11,
         "train.average_epochs": math.ceil(_AVERAGE_STEPS / steps),
     }
