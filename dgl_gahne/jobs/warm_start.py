@@ -141,6 +141,7 @@ class WarmStart:
             weights[name].copy_(stored[name])
         if others := sorted(weights.keys() - set(fitting)):
             say(f"  note     That run has no weights of their shape for: {', '.join(others)}")
+        model.loosen()
         return model
 
 

@@ -94,6 +94,9 @@ class Model(ABC):
         """The live tensors that training changes."""
         return self.tensors()
 
+    def loosen(self) -> None:  # noqa: B027
+        """Called once a warm start has given it an earlier run's weights."""
+
     @abstractmethod
     def row_owners(self) -> RowOwners:
         """The parts of that table, in order."""

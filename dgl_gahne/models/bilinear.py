@@ -27,6 +27,7 @@ from dgl_gahne.storage.tensor_file import restore
 
 _ROW_DEVIATION, _RELATION_DEVIATION = 0.1, 0.3
 _ENOUGH_EXAMPLES, _MOST_HALVES = 5000, 8
+_WARM_SHARE = 0.5
 _MOST_WAVES = 4  # of new nodes that reach a known one only through other new nodes
 
 
@@ -152,6 +153,12 @@ class Bilinear(Method, Model):
         if self.outer > 1:
             head.cross[:, 1] = torch.tensor(self._directed)
             head.cross[:, -2] = -head.cross[:, 1]
+
+    @torch.no_grad()
+    def loosen(self) -> None:
+        """Rows that fit the old edges closely hardly take in new ones (Ash and Adams 2020)."""
+        for weights in self.network.parameters() if self.network.hops else ():
+            weights.mul_(_WARM_SHARE)
 
     @cached_property
     def linked(self) -> list[Any]:

@@ -76,7 +76,7 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     is_knowledge = 2 * sum(counts.get(c, 0) for c in _crowded(graph.schema)) > links
     hidden = (128 if hops else 256) // (1 if graph.is_small else 2)
     is_warm = config.train.start_from is not None
-    half_life = math.ceil(_HALF_LIFE_STEPS / (4 if is_warm else 1) / steps)
+    half_life = math.ceil(_HALF_LIFE_STEPS / (2 if is_warm else 1) / steps)
     return {
         "model.hidden": 512 if is_knowledge and graph.is_small and not hops else hidden,
         "link.hops": hops,
@@ -88,7 +88,7 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         "sampling.batch_size": size,
         "train.epochs": _MOST_HALF_LIVES * half_life,
         "train.patience": half_life,
-        "train.lr": 0.01 if is_warm else 0.05,
+        "train.lr": 0.02 if is_warm else 0.05,
         "train.lr_half_life": float(half_life),
         "train.weight_decay": 0.018 if hops else 0.12 if is_knowledge else 0.11,
         "train.average_epochs": math.ceil(_AVERAGE_STEPS / steps),
