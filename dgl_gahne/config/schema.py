@@ -144,10 +144,26 @@ class LinkConfig(Section):
     )
     hops: int = chosen(
         2,
-        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 where linked nodes need "
-        "not be alike, as in a directed relation or a knowledge graph.",
+        "For `bilinear`: how far a node's row is spread. `auto` is 2, or 0 where most links join "
+        "nodes that need not be alike, as in a knowledge graph.",
         ge=0,
         le=8,
+    )
+    not_spread: list[str] = chosen(
+        [],
+        "For `bilinear`: names of the relations along which rows are not spread. `auto` is those "
+        "whose ends need not be alike, such as a directed one.",
+    )
+    balanced: bool = chosen(
+        False,
+        "For `bilinear`: keep nodes with few links from outweighing the others, in the loss, the "
+        "penalty and the spreading. `auto` does. If false, it trains as earlier runs did.",
+    )
+    relation_loss: float = chosen(
+        0.0,
+        "For `bilinear`: the weight of a second loss, on which relation links two nodes. `auto` is "
+        "0.5 in a knowledge graph, and otherwise 0.",
+        ge=0,
     )
     community: bool = chosen(
         False,

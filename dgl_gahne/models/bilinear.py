@@ -9,21 +9,25 @@ import scipy.sparse
 import torch
 from torch import nn
 
-from dgl_gahne.config.schema import Config
+from dgl_gahne.config.schema import Config, LinkConfig
+from dgl_gahne.data.link_split import require_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.link_scores import widened
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
+from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.community import community_columns
 from dgl_gahne.inputs.fold_in import DIRECTIONS, Evidence, FoldIn, Neighbours, popularity
-from dgl_gahne.inputs.merged import degrees
 from dgl_gahne.inputs.structure import ROW_LENGTH, structure_of
 from dgl_gahne.models.base import TABLE, Method, Model, ModelSpec, RowOwners, Tensors
+from dgl_gahne.models.bilinear_defaults import for_bilinear
 from dgl_gahne.nn.spread import SpreadInputs, SpreadRows
 from dgl_gahne.ops.sparse import Sparse, as_tensor
 from dgl_gahne.runtime.transfer import map_tensors
 from dgl_gahne.storage.tensor_file import restore
 
 _ROW_DEVIATION, _RELATION_DEVIATION = 0.1, 0.3
+_ENOUGH_EXAMPLES, _MOST_HALVES = 5000, 8
+_WARM_SHARE = 0.5
 _MOST_WAVES = 4  # of new nodes that reach a known one only through other new nodes
 
 
@@ -33,11 +37,31 @@ def community_width(config: Config) -> int:
     return 2 * (hidden // 16) + hidden % 2 if config.link.community and hidden >= 16 else 0
 
 
-def _operator(graph: PreparedGraph) -> Sparse:
-    """D^-½ A D^-½ over all relations."""
-    scale = degrees(graph)[:, 0].clamp_min(1e-30).rsqrt().numpy()
-    entries = []
+def _neighbour_types(schema: Schema, config: Config) -> list[list[int]]:
+    """For each type, those whose links to it are counted apart, each in a column of its own.
+
+    A film's many writers say little about how many users will see it.
+    """
+    most = config.model.hidden // 16 * config.link.balanced
+    types = range(len(schema.node_types))
+    found = [sorted({e.src for e in schema.etypes if e.dst == t}) for t in types]
+    return [own[:most] if len(own) > 1 else [] for own in found]
+
+
+def _operator(graph: PreparedGraph, link: LinkConfig) -> Sparse:
+    """(D + τ)^-½ A (D + τ)^-½, where τ is the mean degree (Qin and Rohe 2013).
+
+    Without τ, a node with one or two edges would pass on its noise at full strength.
+    """
+    spread, degrees = [], np.zeros(graph.num_nodes, np.float32)
     for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        if graph.schema.channels[etype.channel].relation not in link.not_spread:
+            spread.append((etype, edges))
+            degrees[slice(*graph.offsets[etype.dst : etype.dst + 2])] += edges.degree
+    if link.balanced:
+        degrees += degrees.sum(dtype=float) / max(np.count_nonzero(degrees), 1)
+    scale, entries = degrees.clip(1e-30) ** -0.5, []
+    for etype, edges in spread:
         rows = np.repeat(graph.of_type(etype.dst), np.diff(edges.indptr))
         columns = edges.sources + int(graph.offsets[etype.src])
         weights = 1 if edges.weights is None else edges.weights
@@ -51,6 +75,8 @@ class Bilinear(Method, Model):
     """
 
     title, has_task = "the bilinear link model", True
+    only_task, fit_by, trained_rows = "link", "lists", "network.rows"
+    added_merits = ("ndcg@10",)  # MRR, which hubs decide, can peak long before the lists do
 
     def __init__(self, spec: ModelSpec, task: Any, module: Any = None) -> None:
         """`module` is that of a model on the same nodes, whose parameters this one shares."""
@@ -67,10 +93,17 @@ class Bilinear(Method, Model):
         # Rows that are spread could hardly learn that some nodes are only ever sources.
         self._directed = [channel.direction != "both" for channel in graph.schema.channels]
         self.outer = 1 + (any(self._directed) and config.link.hops > 0 and spec.config.hidden >= 8)
+        self._by_type = _neighbour_types(graph.schema, config)
+        self.fixed = self.outer + max(map(len, self._by_type))  # columns at each end of a vector
         self._finished: dict[str, np.ndarray] = {}
 
     @classmethod
+    def defaults(cls, config: Config, graph: PreparedGraph) -> dict[str, Any]:
+        return for_bilinear(config, graph)
+
+    @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
+        require_relations(graph.schema, "link.not_spread", config.link.not_spread)
         if config.model.hidden < 4:
             raise GahneError("model.hidden: the bilinear model needs 4 or more columns.")
         if not config.link.asymmetric:
@@ -81,10 +114,25 @@ class Bilinear(Method, Model):
 
     @classmethod
     def describe(cls, config: Config) -> str:
-        return f"{cls.title}, spread over {config.link.hops} hop(s)"
+        line, left_out = (
+            f"{cls.title}, spread over {config.link.hops} hop(s)",
+            config.link.not_spread,
+        )
+        return f"{line} of all but {len(left_out)} relation(s)" if left_out else line
+
+    @classmethod
+    def untrained(cls, spec: ModelSpec, task: Any) -> "Bilinear":
+        model = cls(spec, task)
+        model._start(from_structure=task.config.train.start_from is None)
+        return model
+
+    @classmethod
+    def moved(cls, model: "Bilinear", task: Any) -> "Bilinear":
+        """The same parameters, for a task on a graph of the same nodes."""
+        return cls(model.spec, task, model.module)
 
     @torch.no_grad()
-    def start(self, from_structure: bool) -> None:
+    def _start(self, from_structure: bool) -> None:
         """Spread rows start alike within a community, and their relations as a dot product.
         Otherwise the ends of an edge need not be alike, and all starts at random.
         """
@@ -99,28 +147,42 @@ class Bilinear(Method, Model):
             rows.add_(torch.randn(rows.shape).to(rows), alpha=_ROW_DEVIATION / 10)  # parts twins
         rows.mul_(torch.from_numpy(self.graph.has_edges())[:, None].to(rows))
         # At first each end adds its popularity to the score.
-        head.weight[:, [0, -1]], head.cross[:, [0, -1]] = 0, 1
+        for weights in (head.weight, head.cross):
+            weights[:, : self.fixed] = weights[:, -self.fixed :] = 0
+        head.cross[:, [0, -1]] = 1
         if self.outer > 1:
-            head.weight[:, [1, -2]], head.cross[:, 1] = 0, torch.tensor(self._directed)
+            head.cross[:, 1] = torch.tensor(self._directed)
             head.cross[:, -2] = -head.cross[:, 1]
+
+    @torch.no_grad()
+    def loosen(self) -> None:
+        """Rows that fit the old edges closely hardly take in new ones (Ash and Adams 2020)."""
+        for weights in self.network.parameters() if self.network.hops else ():
+            weights.mul_(_WARM_SHARE)
 
     @cached_property
     def linked(self) -> list[Any]:
         """For each edge type, as `PreparedGraph.linked`."""
         return list(map(self.graph.linked, range(len(self.graph.adjacency))))
 
+    def _popularity(self) -> np.ndarray:
+        """[nodes, fixed]: the outer columns, and then the links to each of some types."""
+        graph = self.graph
+        links = np.zeros((graph.num_nodes, len(DIRECTIONS)), np.float32)
+        apart = np.zeros((graph.num_nodes, self.fixed - self.outer), np.float32)
+        for etype, linked in zip(graph.schema.etypes, self.linked, strict=True):
+            nodes, sizes = slice(*graph.offsets[etype.dst : etype.dst + 2]), np.diff(linked.indptr)
+            links[nodes, DIRECTIONS.index(graph.schema.channels[etype.channel].direction)] += sizes
+            if etype.src in (types := self._by_type[etype.dst]):
+                apart[nodes, types.index(etype.src)] += sizes
+        return np.hstack([popularity(links, self.outer), np.log1p(apart)])
+
     @cached_property
     def inputs(self) -> SpreadInputs:
         graph, device = self.graph, self.task.world.device
-        links = np.zeros((graph.num_nodes, len(DIRECTIONS)), np.float32)
-        for etype, linked in zip(graph.schema.etypes, self.linked, strict=True):
-            column = DIRECTIONS.index(graph.schema.channels[etype.channel].direction)
-            links[slice(*graph.offsets[etype.dst : etype.dst + 2]), column] += np.diff(
-                linked.indptr
-            )
         fixed = (
-            _operator(graph) if self.network.hops else None,
-            torch.from_numpy(popularity(links, self.outer)),
+            _operator(graph, self.task.config.link) if self.network.hops else None,
+            torch.from_numpy(self._popularity()),
         )
         features = {
             t: (int(graph.offsets[t]), as_tensor(space.table[: graph.counts[t]]))
@@ -158,12 +220,26 @@ class Bilinear(Method, Model):
             features = np.concatenate([chunk @ theta for chunk in chunks])
         return Evidence.of(features, vectors.shape[1], parts())
 
+    def _fit_fold_in(self, node_type: int, vectors: np.ndarray, whole: Evidence) -> FoldIn:
+        """A type of few nodes has too few examples for a regression on so many columns. So its
+        nodes are also taken with random halves of their neighbours.
+        """
+        own = np.split(vectors, self.graph.offsets[1:-1])[node_type]
+        random = np.random.default_rng(self.task.config.train.seed)
+        copies = min(_ENOUGH_EXAMPLES // max(len(own), 1), _MOST_HALVES)
+        halves = (random.random(len(vectors)) < 0.5 for _ in range(copies))
+        seen = [whole, *(self._evidence(node_type, vectors, half) for half in halves)]
+        if copies:
+            arrays = zip(*((e.sums, e.by_direction, e.features) for e in seen), strict=True)
+            whole, own = Evidence(*map(np.concatenate, arrays)), np.tile(own, (len(seen), 1))
+        return FoldIn.fit(whole, own)
+
     def finish(self) -> None:
         graph, trained = self.graph, self.network(self.inputs).cpu()
         del self.inputs
         middle = np.zeros((len(trained), 0), np.float32)
         if self.network.basis.numel():
-            inner = slice(self.outer, -self.outer)
+            inner = slice(self.fixed, -self.fixed)
             middle = community_columns(graph, trained[:, inner], self.network.basis[inner])
         vectors, residuals = widened(trained.numpy(), middle), []
         # With which the neighbours along each edge type ask. Their community passes as it is.
@@ -176,7 +252,7 @@ class Bilinear(Method, Model):
         linked = np.split(graph.has_edges(), graph.offsets[1:-1])
         for t, own in enumerate(np.split(vectors, graph.offsets[1:-1])):
             evidence = self._evidence(t, vectors, np.ones(len(vectors), bool))
-            fold_in = FoldIn.fit(evidence, own)
+            fold_in = self._fit_fold_in(t, vectors, evidence)
             predicted = fold_in.predict(evidence, self.outer)
             own[~linked[t]] = predicted[~linked[t]]  # training has told nothing about these
             residuals.append(own - predicted)
@@ -210,7 +286,7 @@ class Bilinear(Method, Model):
     def load(self, tensors: Tensors, rows: np.ndarray | None) -> None:
         weights = self.weights()
         self._finished = {name: t.numpy() for name, t in tensors.items() if name not in weights}
-        del weights["network.rows"]  # which only more training would read
+        del weights[self.trained_rows]  # which only more training would read
         restore(weights, tensors)
         if rows is not None:
             self._finished[TABLE] = self._folded_in(rows)

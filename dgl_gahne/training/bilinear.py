@@ -5,21 +5,21 @@ from torch import Tensor
 
 from dgl_gahne.graph.link_scores import queries_of
 from dgl_gahne.models.bilinear import Bilinear
+from dgl_gahne.models.bilinear_defaults import link_steps
 from dgl_gahne.ops.row_pairs import add_rows_
 from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.runtime.transfer import to_device
 from dgl_gahne.tasks.link_lists import AnswerLists
 from dgl_gahne.tasks.link_ranking import rivals_itself
+from dgl_gahne.tasks.link_relations import PairSampler, relation_loss
 from dgl_gahne.tasks.link_softmax import softmax_loss
 from dgl_gahne.training.adam import Adam, Settings
 from dgl_gahne.training.defaults import uses_bfloat16
 from dgl_gahne.training.fitting import Fitting
-from dgl_gahne.training.link_defaults import link_steps
 from dgl_gahne.training.optimizer import learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
 _STEPS_WITH_ALL_EDGES = 32
-_PENALTY_POWERS = 0.5, 0.25  # the second where rows are spread, which itself damps those of hubs
 
 
 class Gradients:
@@ -28,9 +28,10 @@ class Gradients:
     def __init__(self, model: Bilinear) -> None:
         graph, config, world = model.graph, model.task.config, model.task.world
         self._model, self._config, self._world = model, config, world
-        self.steps_in_pass = link_steps(config, graph)[0]
+        self.steps_in_pass = link_steps(config, graph).in_pass
         rivals = [rivals_itself(graph, etype) for etype in range(len(graph.adjacency))]
-        self.lists = AnswerLists(graph, model.linked, rivals, _PENALTY_POWERS[config.link.hops > 0])
+        self.lists = AnswerLists(graph, model.linked, rivals, config.link)
+        self._pairs = PairSampler(graph)
         self._dtype = (
             torch.bfloat16 if uses_bfloat16(config, graph, world.device) else torch.float32
         )
@@ -40,13 +41,20 @@ class Gradients:
             assert parameter.grad is not None
             self._world.sum_(parameter.grad)
 
+    def _penalise_other_lists(self, inner: slice) -> None:
+        """They have no query, so the row counts twice."""
+        rows, factor = self._model.network.rows, 4 * float(self._config.train.weight_decay)
+        if (weights := self.lists.other_penalties) is not None and rows.grad is not None:
+            weights = weights.to(rows.device)[:, None]
+            rows.grad[:, inner].addcmul_(rows.detach()[:, inner], weights, value=factor)
+
     def __call__(self, step: int) -> Tensor:
         """Set every parameter's gradient, for a whole pass in which all steps were like this one.
         Returns this rank's share of the loss.
         """
         model, config, world = self._model, self._config, self._world
         network, seed, scale = model.network, config.train.seed, self.steps_in_pass
-        inner = slice(model.outer, -model.outer)
+        inner = slice(model.fixed, -model.fixed)
         model.module.zero_grad()
         vectors, all_matrices = network(model.inputs), model.task.head.matrices()
         matrices = all_matrices.detach().requires_grad_()
@@ -57,6 +65,8 @@ class Gradients:
                 continue
             group = self.lists.group(chosen, config.link.negatives, [seed, step, number, 1])
             group.weights *= scale
+            share = config.link.relation_loss
+            pairs = self._pairs.draw(group, [seed, step, number, 2]) if share else None
             group = to_device(group, world.device)
             asking, rows = (
                 table.detach().index_select(0, group.nodes).requires_grad_()
@@ -71,6 +81,12 @@ class Gradients:
             sizes = (rows.square() + queries_of(rows, own).square())[:, inner].sum(dim=1)
             penalty = float(config.train.weight_decay) * scale * sizes @ group.penalties
             torch.autograd.backward([queries, penalty], [of_queries, None])
+            if pairs is not None:
+                pairs = to_device(pairs, world.device)
+                answers = vectors.index_select(0, pairs.answers).requires_grad_()
+                (share * relation_loss(asking, answers, matrices, pairs, self._dtype)).backward()
+                assert answers.grad is not None
+                add_rows_(of_vectors, pairs.answers, answers.grad)
             assert asking.grad is not None and rows.grad is not None
             add_rows_(of_vectors, group.nodes, asking.grad)
             of_rows.append((group.nodes, rows.grad))
@@ -82,6 +98,7 @@ class Gradients:
             add_rows_(network.rows.grad, nodes, gradient)
         all_matrices.backward(matrices.grad)
         self._sum_over_ranks()
+        self._penalise_other_lists(inner)
         return loss
 
 
@@ -90,7 +107,7 @@ class BilinearTrainer(Fitting):
 
     def __init__(self, model: Bilinear) -> None:
         self._gradients, self._settings = Gradients(model), model.task.config.train
-        self._steps = link_steps(model.task.config, model.graph)[1]
+        self._steps = link_steps(model.task.config, model.graph).in_epoch
         named: dict[str, Tensor] = dict(model.module.named_parameters())
         self._adam = Adam({n: (p, Settings(0, _EPSILON, _BETAS)) for n, p in named.items()})
         validates = len(model.task.validation_nodes()) > 0
