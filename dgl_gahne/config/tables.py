@@ -62,6 +62,10 @@ class TableFile(Section):
         "as in a database's TSV dump. Default: true, but it must be set when the lines within a "
         "quoted cell look like rows of the table.",
     )
+    pad_rows: bool = Field(
+        False,
+        description="Whether a row of a text file may lack its last cells, which are then empty.",
+    )
     decimal: Literal[".", ","] | None = Field(
         None,
         description="The decimal mark of numbers. Default: the one that fits the column. It "

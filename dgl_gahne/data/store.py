@@ -92,7 +92,9 @@ def _write_labels(folder: Path, labels: Labels) -> dict[str, Any]:
         trained = training.any(axis=0)
     else:
         trained = np.bincount(training, minlength=len(labels.classes)) > 0
-    order = sorted(range(len(trained)), key=lambda c: (not trained[c], labels.classes[c]))
+    # With dates, as text: a later label could decide whether the classes are numbers.
+    names: Sequence[Any] = labels.classes if labels.times is None else [*map(str, labels.classes)]
+    order = sorted(range(len(trained)), key=lambda c: (not trained[c], names[c]))
     if labels.numbers is not None:  # ranges keep their order
         order = sorted(order)
     if labels.multi_label:

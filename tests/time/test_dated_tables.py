@@ -128,24 +128,40 @@ def test_inspect_warns_of_later_dates_in_an_undated_table(tmp_path):
     )
 
 
-def test_rows_that_end_before_unused_columns_are_read(tmp_path):
+def test_rows_that_end_early_are_read_only_on_request(tmp_path):
     config = write_shop(tmp_path, TABLES)
     lines = (tmp_path / "friends.csv").read_text().splitlines()
     whole = prepare(load_config(config).data)
-    for short, is_read in ((3, True), (1, False)):
-        rows = [*lines[:-short], *(line.rpartition(",")[0] for line in lines[-short:])]
-        (tmp_path / "friends.csv").write_text("\n".join(rows))
-        if is_read:
-            graph = prepare(load_config(config).data)
-            assert graph.edge_counts == whole.edge_counts
-            assert any("3 rows end after 3 of 4 cells" in note for note in graph.notes)
-        with pytest.raises(dgl_gahne.GahneError, match="expected 4 cells, found 3"):
-            prepare(load_config(config, ["data.edges.2.weight=weight"] * is_read).data)
-    for number in (5, -1):  # among whole rows, they may have lost any cell
-        lines[number] = lines[number].rpartition(",")[0]
-    (tmp_path / "friends.csv").write_text("\n".join(lines))
-    with pytest.raises(dgl_gahne.GahneError, match="line 6: expected 4 cells"):
+    rows = [*lines[:-3], *(line.rpartition(",")[0] for line in lines[-3:])]
+    (tmp_path / "friends.csv").write_text("\n".join(rows))
+    with pytest.raises(dgl_gahne.GahneError, match=r"expected 4 cells, found 3.*pad_rows"):
         prepare(load_config(config).data)
+    padded = prepare(load_config(config, ["data.edges.2.pad_rows=true"]).data)
+    assert padded.edge_counts == whole.edge_counts
+
+
+def test_a_later_class_does_not_reorder_the_earlier_ones(tmp_path):
+    labels = TABLES["labels"].assign(y=lambda t: np.resize(["1", "2", "10"], len(t)))
+    later = labels.assign(y=[*labels.y[:-1], "other"])
+    first, second = (
+        prepared(tmp_path / name, {"labels": table}, "task=classification").labels
+        for name, table in (("a", labels), ("b", later))
+    )
+    assert first.values[:-1].tolist() == second.values[:-1].tolist()
+
+
+def test_rows_of_one_node_and_time_are_one_example_with_several_labels(tmp_path):
+    labels = pd.concat([TABLES["labels"].assign(y="stay"), TABLES["labels"][::2].assign(y="vip")])
+    overrides = "task=classification", "data.labels.multi_label=true"
+    values = prepared(tmp_path, {"labels": labels}, *overrides).labels.values
+    assert values.tolist() == [[True, True], [True, False]] * (len(TABLES["labels"]) // 2)
+
+
+def test_a_horizon_never_takes_all_validation_rows(tmp_path):
+    split = prepared(tmp_path, {}, "data.split={}", "data.labels.horizon=41").labels.split
+    assert {*split} == {-1, 0, 1, 2}
+    with pytest.raises(dgl_gahne.GahneError, match="leaves no validation row"):
+        prepared(tmp_path, {}, "data.labels.horizon=41")
 
 
 @pytest.mark.slow

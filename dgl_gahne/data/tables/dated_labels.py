@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from dgl_gahne.config.tables import Split
 from dgl_gahne.data.periods import start_of_latest
@@ -37,7 +38,7 @@ def describe_dates(valid_from: int, test_from: int) -> str:
 
 
 def _by_date(
-    options: Split, labels: Labels, ids: NodeIndex, given: np.ndarray | None
+    options: Split, labels: Labels, ids: NodeIndex, given: np.ndarray | None, horizon: int
 ) -> np.ndarray:
     """[rows]. What the config leaves open goes by date too, as far as the dates differ."""
     assert labels.times is not None
@@ -58,7 +59,9 @@ def _by_date(
     test_from = NEVER if test_from is None else test_from
     split[labelled & (times >= test_from)] = TEST
     if VALID not in split and (training := split == TRAIN).any():
-        valid_from = start_of_latest(times[training], share) if valid_from is None else valid_from
+        if valid_from is None:  # among the rows that `_keep_apart` will leave
+            early = training & (times <= times[split == TEST].min(initial=NEVER) - horizon)
+            valid_from = start_of_latest(times[early if early.any() else training], share)
         if valid_from == NEVER:
             split[training] = draw(training, 1 - share, share)
         split[training & (times >= valid_from)] = VALID
@@ -81,6 +84,12 @@ def _keep_apart(split: np.ndarray, times: np.ndarray, horizon: int, notes: list[
                 f"split: {count:,} {name} rows are left out, as their `horizon` is too late"
             )
             split[late] = NO_SPLIT
+            if part == VALID and VALID not in split:
+                raise GahneError(
+                    "data.labels.horizon leaves no validation row whose label is known when the "
+                    f"test starts. Start validation by {date_text(int(start) - horizon)} "
+                    "(data.split.valid_from)."
+                )
 
 
 def horizon_of(days: float | None) -> int | None:
@@ -115,6 +124,17 @@ def dated_labels(
         times = read_times(table[config.time], config.time_format, known)[known]
         if options.column is not None and options.column in table:
             given = parts_in(table[options.column])[known]
+        if config.multi_label:  # the rows of one node and time make one example
+            groups = pd.DataFrame({"node": nodes, "time": times}).groupby(
+                ["node", "time"], sort=False
+            )
+            rows[known] = groups.ngroup()
+            first = np.unique(rows[known], return_index=True)[1]
+            nodes, times, given = (
+                nodes[first],
+                times[first],
+                None if given is None else given[first],
+            )
     by_row = replace(index, ids=index.ids.take(nodes))
     if numeric:
         numbers = read_numbers(config, cells.column, rows, by_row)
@@ -133,8 +153,9 @@ def dated_labels(
         if given is None:
             by_node = given_split(options, (config, target.node_table), index, target.loader)
             given = None if by_node is None else by_node[nodes]
-        split = _by_date(options, labels, by_row, given)
-        _keep_apart(split, times, horizon_of(config.horizon) or 0, notes)
+        horizon = horizon_of(config.horizon) or 0
+        split = _by_date(options, labels, by_row, given, horizon)
+        _keep_apart(split, times, horizon, notes)
         if TRAIN not in split:
             raise GahneError(
                 f"No row of {config.title} is both labelled and in the training period. Check the "

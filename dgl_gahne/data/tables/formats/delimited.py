@@ -14,7 +14,6 @@ from dgl_gahne.data.tables.column import TEXT
 from dgl_gahne.data.tables.column_names import matches
 from dgl_gahne.data.tables.formats.cells import Cells, Request, filled_rows
 from dgl_gahne.data.tables.formats.header import HEAD_ROWS, likeliest_header, locate_columns
-from dgl_gahne.data.tables.formats.short_rows import padded_rows
 from dgl_gahne.data.tables.formats.text import MAX_LINE
 from dgl_gahne.errors import GahneError
 
@@ -35,6 +34,11 @@ def _parse(text: str, mark: str, quoted: bool, names: list[str]) -> tuple[pa.Tab
     parsing.invalid_row_handler = lambda row: odd.append(row) or "skip"  # type: ignore[func-returns-value]
     as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT))
     return csv.read_csv(data, reading, parsing, as_text), odd
+
+
+def _padded(text: str, odd: list[csv.InvalidRow], mark: str) -> str:
+    gaps = {row.text: mark * (row.expected_columns - row.actual_columns) for row in odd}
+    return "\n".join(line + gaps.get(line, "") for line in text.split("\n"))
 
 
 def _first_row(lines: list[str], mark: str, quoted: bool) -> list[list[str]]:
@@ -137,9 +141,10 @@ def read_delimited(blocks: Iterator[str], request: Request) -> Cells:
     for block in chain([text.split("\n", line - 1)[-1]], blocks):
         text, end = rest + block, line + rest.count("\n") + block.count("\n")
         rows, odd = _parse(text, mark, quoting is not False, list(map(str, range(len(names)))))
-        needed = 1 + max(positions) if request.columns else 0
-        if full := padded_rows(text, odd, mark, needed, request):
-            rows, odd = _parse(full, mark, quoting is not False, rows.column_names)
+        if odd and request.options.pad_rows:
+            rows, odd = _parse(
+                _padded(text, odd, mark), mark, quoting is not False, rows.column_names
+            )
         spans = np.ones(len(rows) + len(odd), int)  # the lines of each record
         regular = np.delete(np.arange(len(spans)), [row.number - 1 for row in odd])
         if wrapped := line + len(spans) <= end:
@@ -150,7 +155,8 @@ def read_delimited(blocks: Iterator[str], request: Request) -> Cells:
                 raise GahneError(
                     f"{name}, line {lines[row.number - 1]}: expected {len(names)} cells, found "
                     f"{row.actual_columns} in {row.text[:100]!r}. Mend the line: a cell that holds "
-                    f"{mark!r} needs double quotes. Or set `skip` or `separator`, or {_QUOTES}."
+                    f"{mark!r} needs double quotes. Or set `skip` or `separator`, or `pad_rows` "
+                    f"if only the last cells are missing, or {_QUOTES}."
                 )
         # The last record is the empty line that `_parse` adds, or one whose quote is still open.
         kept = filled_rows(rows) & (regular < len(spans) - 1) & (lines[regular] > header)
