@@ -26,6 +26,7 @@ from dgl_gahne.runtime.transfer import map_tensors
 from dgl_gahne.storage.tensor_file import restore
 
 _ROW_DEVIATION, _RELATION_DEVIATION = 0.1, 0.3
+_SPREAD_DEVIATION = 0.17  # larger, since spreading shrinks the rows
 _ENOUGH_EXAMPLES, _MOST_HALVES = 5000, 8
 _WARM_SHARE = 0.5
 _MOST_WAVES = 4  # of new nodes that reach a known one only through other new nodes
@@ -142,9 +143,9 @@ class Bilinear(Method, Model):
                 weights.copy_(_RELATION_DEVIATION * torch.randn(weights.shape))
             rows.copy_(_ROW_DEVIATION * torch.randn(rows.shape))
         elif from_structure:
-            scale = _ROW_DEVIATION * rows.shape[1] ** 0.5 / ROW_LENGTH
+            scale = _SPREAD_DEVIATION * rows.shape[1] ** 0.5 / ROW_LENGTH
             rows.copy_(structure_of(self.graph, rows.shape[1])).mul_(scale)
-            rows.add_(torch.randn(rows.shape).to(rows), alpha=_ROW_DEVIATION / 10)  # parts twins
+            rows.add_(torch.randn(rows.shape).to(rows), alpha=_SPREAD_DEVIATION / 10)  # parts twins
         rows.mul_(torch.from_numpy(self.graph.has_edges())[:, None].to(rows))
         # At first each end adds its popularity to the score.
         for weights in (head.weight, head.cross):
