@@ -137,7 +137,7 @@ def test_a_task_and_a_model_from_outside_the_package(tmp_path):
         return script, "train", *train_arguments(config, tmp_path / name, *settings)
 
     assert "valid mae" in finish(start(sys.executable, *train("one", *both)))
-    assert "Validation mae" in (tmp_path / "one/report.html").read_text()
+    assert "Validation MAE" in (tmp_path / "one/report.html").read_text()
     finish(start(*torchrun_command(2, *train("two", *both))))
     finish(start(sys.executable, script, "embed", tmp_path / "two", "--out", tmp_path / "out"))
     assert_same_vectors(tmp_path / "one/embeddings", tmp_path / "out", 1e-3)
