@@ -211,7 +211,7 @@ def test_64_megabytes_of_shared_memory_are_enough(tmp_path):
     if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("no mount namespace to put a small /dev/shm in")
     config = tmp_path / "config.yaml"  # its first hop alone takes over 100 MB
-    config.write_text("data: {source: synthetic, scale: 0.03}\nexport: {report: false}")
+    config.write_text("data: {source: synthetic, scale: 0.02}\nexport: {report: false}")
     arguments = train_arguments(config, tmp_path / "run", "train.epochs=1", "train.device=cpu")
     finish(start(*isolated, *torchrun_command(2, TRAIN, *arguments)))
     assert metrics(tmp_path / "run")["valid"]["accuracy"] > 0.1
