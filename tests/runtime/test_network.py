@@ -14,7 +14,8 @@ from dgl_gahne.errors import GahneError
 from dgl_gahne.runtime.ranks import join
 try:
     with join("cpu", timeout_seconds=20) as world:
-        print("met", world.gather(world.rank))
+        # One piece of text: both ranks share a pipe, and `print` writes its arguments one by one.
+        print(f"met {world.gather(world.rank)}")
 except GahneError as error:
     print(error)
 """
