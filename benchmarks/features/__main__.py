@@ -26,8 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", type=Path, help="for the graphs, caches and runs: about 25 GB")
     add("filters", nargs="*", metavar="filter")
     add("--scale", type=float, default=1, help="of all graphs (1)")
-    add("--seconds", type=float, default=2, help="of warm steps to extrapolate from (2)")
-    add("--limit", type=float, default=150, help="seconds until a case is given up (150)")
+    add("--limit", type=float, default=900, help="seconds until a case is given up (900)")
     add("--again", action="store_true", help="also run the cases that finished")
     instead = parser.add_mutually_exclusive_group().add_argument
     instead("--list", action="store_true", help="only list the cases")
@@ -42,7 +41,7 @@ def main(argv: list[str] | None = None) -> None:
     if unknown := [word for word in options.filters if not selected([word])]:
         parser.error(f"no case matches {', '.join(unknown)}; --list names them")
     cases, folder = selected(options.filters), options.folder.resolve()
-    runner = Runner(folder, options.scale, options.seconds, options.limit)
+    runner = Runner(folder, options.scale, options.limit)
     if options.list:
         return print(*(case.title for case in cases), sep="\n")
     if options.inputs:

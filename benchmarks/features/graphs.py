@@ -1,7 +1,7 @@
 """The graphs that features are timed on, each written once with its config."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +24,7 @@ _IN_BATCHES = {
 class Graph:
     write: Callable[[Path, float], dict[str, Any]]  # (folder, scale) -> the `data` section
     settings: dict[str, Any] = field(default_factory=lambda: _IN_BATCHES)
-    # A node to ask about, and a meta-path from the labelled type.
-    node: tuple[str, str] = ("user", "user-1")
-    metapath: str = "[user,item,user]"
+    metapath: str = "[user,item,user]"  # from the labelled type
 
 
 def _ogb_files(folder: Path, scale: float) -> dict[str, Any]:
@@ -47,12 +45,14 @@ def _small(folder: Path, scale: float) -> dict[str, Any]:
     return {"source": "synthetic", "scale": min(scale, 0.01)}
 
 
-_PAPERS: dict[str, Any] = {"node": ("paper", "1"), "metapath": "[paper,author,paper]"}
+_PAPERS = "[paper,author,paper]"
+_SHOP = Tables(users=1_000_000, items=200_000, edges=10_000_000)
 GRAPHS = {
-    "small": Graph(_small, {"train": {"epochs": 20}}, **_PAPERS),
-    "ogb": Graph(_ogb_files, **_PAPERS),
-    "mag": Graph(_mag, **_PAPERS),
-    "tables": Graph(Tables(users=1_000_000, items=200_000, edges=10_000_000)),
+    "small": Graph(_small, {"train": {"epochs": 20}}, metapath=_PAPERS),
+    "ogb": Graph(_ogb_files, metapath=_PAPERS),
+    "mag": Graph(_mag, metapath=_PAPERS),
+    "tables": Graph(_SHOP),
+    "dated": Graph(replace(_SHOP, is_dated=True)),
     "collection": Graph(
         write_collection, {"model": {"name": "graph2vec"}, "graph2vec": {"passes": 10}}
     ),

@@ -11,15 +11,14 @@ LEAST_SECONDS, LEAST_GIGABYTES = 0.1, 0.05
 
 _TIMES_NOTE = """\
 Seconds and GB. Phases leave out Python's imports, except under torchrun. `start` ends at the first
-step, and includes preparation in a case marked cold. `training` includes validation. `training*`
-does not, and is extrapolated from warm steps: an epoch of a network, or all the training of another
-method, with 5 walks of 20 from each node. `export` includes the scores, and a walk method's
-training. `report` includes the predictions. Memory is the peak until the case ends."""
+step, and includes preparation in a case marked cold. `training` is whole epochs with their
+validation, or a walk of 20 from each node. `export` includes the scores, and `report` the
+predictions. Memory is the peak until the case ends."""
 _GROWTH_NOTE = f"""\
 Ten times the edges, as ratios. The imports' time and memory are subtracted on both sides, and
 nothing else. A divisor is at least {LEAST_SECONDS} s or {LEAST_GIGABYTES} GB. \
 Ratios above {MOST_GROWTH} are in bold.
-An epoch of links takes at most a million pairs, so for `link` the ratio is that of a step."""
+An epoch of `link` takes at most 4 million links, so it is shorter than the edges would make it."""
 
 
 def _table(header: list[str], rows: Iterable[list[str]]) -> str:

@@ -1,11 +1,12 @@
 """Turns a case into a command, runs it, and splits its time into phases."""
 
+import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks import bounded
 from benchmarks.features.cases import Case, job_before
 from benchmarks.features.graphs import GRAPHS, config_of
 from benchmarks.measure import CommandError, Trace, gahne, launcher, measure
@@ -14,9 +15,10 @@ from dgl_gahne.storage.files import remove
 Result = dict[str, Any]
 RANKS = 2
 _GROWTH = 1.01  # of the graph that brings new nodes
-_ENDS_AT = {"prepare": "Training", "steps": bounded.MARK}
-_MODULES = {"evaluate": "jobs.evaluate"} | dict.fromkeys(
-    ["neighbors", "links"], "inference.embeddings"
+_ENDS_AT = {"prepare": "Training", "training": "Keeping the model"}
+# What a command imports, if not all of training.
+_MODULES = {"evaluate": "jobs.evaluate", "init": "jobs.init"} | dict.fromkeys(
+    ["neighbors", "links", "one-node"], "inference.embeddings"
 )
 # A phase ends with the first line that holds its text. One whose line is absent joins the next.
 _PHASE_ENDS = {
@@ -30,15 +32,11 @@ _PHASE_ENDS = {
 def _phases(case: Case, trace: Trace) -> dict[str, float]:
     """Seconds without imports. Those of torchrun's ranks overlap, so they stay in."""
     ends = {name: trace.when(text) for name, text in _PHASE_ENDS.items() if trace.has(text)}
-    if case.action == "steps":  # a walk method counts its nodes' visits after it says "Training"
-        ends = {"start": trace.when(bounded.START)}
-    elif job_before(case):
+    if case.action == "command":
         ends = {"command": trace.seconds}
     phases, start = {}, 0.0
     for name, stop in ends.items():
         phases[name], start = stop - start - trace.importing(start, stop), stop
-    if case.action == "steps":
-        phases["training*"] = bounded.estimate(trace)
     return phases
 
 
@@ -46,7 +44,6 @@ def _phases(case: Case, trace: Trace) -> dict[str, float]:
 class Runner:
     folder: Path
     scale: float
-    seconds: float  # of warm steps to extrapolate from
     limit: float
     _cached: dict[Path, set[Path]] = field(default_factory=dict)  # by config
     _imported: dict[str, Result] = field(default_factory=dict)
@@ -74,9 +71,8 @@ class Runner:
     def make_inputs(self, case: Case) -> None:
         """Write the graph. Unless the case is cold, its cache holds what the plain config needs."""
         config = self._config(case)
-        if case.action == "new-nodes":
-            self._config(case, _GROWTH)
-        if not (case.cold or job_before(case) or config in self._cached):
+        self._arguments(case)  # which writes a grown graph if they name one
+        if not (case.cold or case.action == "command" or config in self._cached):
             remove(scratch := config.with_name("scratch"))
             measure(*gahne("train", "--config", config, f"output={scratch}"), until="Training")
             self._cached[config] = set(config.with_name("cache").rglob("*"))
@@ -96,29 +92,28 @@ class Runner:
         return self._config(case).parent / "runs" / (case.name if case.action == "job" else "last")
 
     def _arguments(self, case: Case) -> list[object]:
-        graph, job, out = GRAPHS[case.graph], job_before(case), self._run(case)
-        if job is None:
-            overrides = [each.replace("{metapath}", graph.metapath) for each in case.overrides]
-            overrides += [f"data.cache={out}-cache"] * case.cold
+        config, out = self._config(case), self._run(case)
+        values: dict[str, Callable[[], object]] = {
+            "config": lambda: config,
+            "folder": lambda: config.parent,
+            "out": lambda: out,
+            "run": lambda: self._run(job_before(case)),
+            "grown": lambda: self._config(case, _GROWTH).parent,
+            "metapath": lambda: GRAPHS[case.graph].metapath,
+        }
+        words = list(case.words)
+        if case.action != "command":
             command = "frames" if case.way == "frames" else "train"
-            return [command, "--config", self._config(case), f"output={out}", *overrides]
-        run = self._run(job)
-        if case.action == "evaluate":
-            return ["evaluate", run]
-        if case.action in ("neighbors", "links"):
-            return [case.action, run, *(("author", 1) if case.action == "links" else graph.node)]
-        if case.action == "embed":
-            return ["embed", run, "--out", out]
-        changed = self._config(case, _GROWTH).parent
-        return ["embed", run, "--out", out, f"data.root={changed}", f"data.cache={out}-cache"]
+            words = [command, "--config", "<config>", "output=<out>", *words]
+            words += ["data.cache=<out>-cache"] * case.cold
+        return [re.sub(r"<(\w+)>", lambda name: str(values[name[1]]()), word) for word in words]
 
     def _measure(self, case: Case) -> Trace:
         remove(out := self._run(case))
         remove(Path(f"{out}-cache"))
+        out.mkdir(parents=True)
         if case.way in ("api", "frames"):
             program = ["-m", "benchmarks.features.through_api"]
-        elif case.action == "steps":
-            program = bounded.module(seconds=self.seconds)
         else:
             program = ["-m", "dgl_gahne"]
         is_alone = case.way != "torchrun"
@@ -133,7 +128,7 @@ class Runner:
 
     def _import_memory(self, case: Case) -> Result:
         """What a process holds once it has imported the case's code."""
-        module = _MODULES.get(case.action, "jobs.train")
+        module = _MODULES.get(case.words[0] if case.words else "", "jobs.train")
         if module not in self._imported:
             code = f"import time, dgl_gahne.{module}; time.sleep(0.3); print('done')"
             trace = measure(sys.executable, "-c", code, until="done")

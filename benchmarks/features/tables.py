@@ -17,6 +17,10 @@ def _named(prefix: str, numbers: np.ndarray) -> pa.Array:
     return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "-")
 
 
+def _days(count: int, rng: np.random.Generator) -> pa.Array:
+    return pa.array(np.datetime64("2024-01-01") + rng.integers(365, size=count))
+
+
 @dataclass(frozen=True)
 class Tables:
     users: int = 200_000
@@ -26,6 +30,7 @@ class Tables:
     relations: int = 1
     width: int = 16  # of the items' features
     skew: float = 3  # the first of n targets gets n ** (-1 / skew) of a relation's edges
+    is_dated: bool = False  # the edges and the labels, within 2024
 
     def __call__(self, folder: Path, scale: float) -> dict[str, Any]:
         """Write the files, and return the config's `data` section."""
@@ -37,6 +42,7 @@ class Tables:
             "labels.csv": {
                 "id": _named("user", labelled),
                 "segment": _named("segment", labelled % _CLASSES),
+                "spent": rng.lognormal(labelled % _CLASSES).round(2),
             },
         }
         edges = []
@@ -47,11 +53,15 @@ class Tables:
             files[f"{name}.csv"] = {"src": _named(src, sources), "dst": _named(dst, targets)}
             ends = {"src": {"type": src, "column": "src"}, "dst": {"type": dst, "column": "dst"}}
             edges.append({"name": name, "file": f"{name}.csv", **ends})
+        labels = {"file": "labels.csv", "type": "user", "id": "id", "column": "segment"}
+        for entry in [*edges, labels] if self.is_dated else ():
+            columns = files[entry["file"]]
+            columns["at"], entry["time"] = _days(len(next(iter(columns.values()))), rng), "at"
         for name, columns in files.items():
             pyarrow.csv.write_csv(pa.table(columns), folder / name)
         np.save(folder / "items.npy", rng.standard_normal((counts["item"], self.width), np.float32))
         return {
             "nodes": {"item": {"file": "items.csv", "id": "id", "features": ["items.npy"]}},
             "edges": edges,
-            "labels": {"file": "labels.csv", "type": "user", "id": "id", "column": "segment"},
+            "labels": labels,
         }

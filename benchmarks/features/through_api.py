@@ -1,6 +1,7 @@
 """Does a command's work through the Python API. It takes the same arguments as `gahne`.
 
-`frames` is `train` with the edge tables read by pandas first.
+`frames` is `train` with the edge tables read by pandas first, and `one-node` embeds a new node
+that has one edge.
 """
 
 import sys
@@ -26,6 +27,8 @@ def main(arguments: list[str]) -> None:
             dgl_gahne.load_run(run).embed(out, *overrides)
         case ["neighbors" | "links" as query, run, node_type, node_id]:
             print(getattr(dgl_gahne.load_run(run).embeddings, query)(node_type, node_id))
+        case ["one-node", run, node_type, relation, other_id]:
+            print(dgl_gahne.load_run(run).embed_node(node_type, {relation: [int(other_id)]}))
         case _:
             sys.exit(f"No function for: {' '.join(arguments)}")
 

@@ -1,4 +1,3 @@
-import math
 import sys
 
 import pytest
@@ -12,10 +11,9 @@ from benchmarks.measure import CommandError, measure
 
 def test_an_estimate_leaves_out_the_warm_up():
     ends = [0, 5, 8, 10, 12, 13, 14]
-    assert extrapolate(ends[:-1], 100, steps=2, seconds=math.inf) is None
-    assert extrapolate(ends, 100, steps=2, seconds=math.inf) == 100
-    assert extrapolate([0, 9, 12], 100, steps=math.inf, seconds=2) == 300
-    assert extrapolate([0, 9, 10], 2, steps=math.inf, seconds=20) == 10
+    assert extrapolate(ends[:-1], 100, steps=2) is None
+    assert extrapolate(ends, 100, steps=2) == 100
+    assert extrapolate([0, 9, 10], 2, steps=20) == 10
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
@@ -34,12 +32,12 @@ def test_a_failed_command_gives_no_figure():
 def test_growth_above_the_bound_is_marked():
     def result(start, training, memory):
         sizes = {"rss": 1 + memory, "private": 1 + memory}
-        times = {"phases": {"start": start, "training*": training}, "imports": 1, "seconds": 1}
+        times = {"phases": {"start": start, "training": training}, "imports": 1, "seconds": 1}
         return {**times, **sizes, "after_imports": {"rss": 1, "private": 1}}
 
     results = {"scaling/mag/gcn": result(1, 2, 0.5), "mag/gcn": result(9, 30, 5)}
     last = tables(selected(["scaling/mag/gcn"]), results).splitlines()[-1]
-    assert last == "| mag/gcn | start 9.0, training* **15.0** | 10.0 | 10.0 |"
+    assert last == "| mag/gcn | start 9.0, training **15.0** | 10.0 | 10.0 |"
 
 
 def test_a_case_follows_the_job_whose_run_it_reads():
