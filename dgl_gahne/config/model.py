@@ -21,7 +21,8 @@ class ModelConfig(Section):
     aggregator: AggregatorName = Field("gated", description="How a node's channels are combined.")
     hidden: int = chosen(
         64,
-        "Width of the embedding. `auto` is 64, and up to 256 for many classes or for links.",
+        "Width of the embedding. `auto` is 64, up to 256 for many classes, and up to 512 for "
+        "links.",
         ge=1,
         le=4096,
     )
@@ -49,8 +50,8 @@ class ModelConfig(Section):
     )
     label_inputs: Literal["folds", "leave_one_out"] = Field(
         "folds",
-        description="How they are computed. `leave_one_out` is that of earlier runs, and takes up "
-        "to 10,000 training nodes and a fixed share.",
+        description="How they are computed. `leave_one_out` takes up to 10,000 training nodes and "
+        "a fixed share. Stored runs of format version 1 use it.",
     )
     branches: Literal["both", "channels", "whole_twice"] = Field(
         "both",

@@ -10,6 +10,7 @@ import psutil
 
 from dgl_gahne.config.registry import MODELS
 from dgl_gahne.config.schema import Config
+from dgl_gahne.config.upgrades import flatten
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.data.tables.undeclared_dates import undeclared_dates
 from dgl_gahne.errors import GahneError
@@ -111,15 +112,10 @@ def _classes(labels: Labels) -> str:
 
 
 def _automatic_choices(given: Config, resolved: Config) -> list[str]:
-    before: dict[str, Any] = given.model_dump(exclude={"data"})
-    after = resolved.model_dump(exclude={"data"})
-    return [f"task = {resolved.task}"] * (given.task != resolved.task) + [
-        f"{section}.{key} = {after[section][key]}"
-        for section, settings in before.items()
-        if isinstance(settings, dict)
-        for key, value in settings.items()
-        if value != after[section][key]
-    ]
+    before, after = (
+        flatten(each.model_dump(exclude={"data"}, exclude_unset=True)) for each in (given, resolved)
+    )
+    return [f"{key} = {value}" for key, value in after.items() if before.get(key, "auto") != value]
 
 
 def _needs(sizes: Sizes, embedding_bytes: int) -> str:

@@ -139,3 +139,9 @@ def test_many_classes_and_no_labels():
     data.labels, data.generated = None, True
     lines = described(data)
     assert "generated" in lines[0] and "task = link" in lines
+
+
+def test_a_choice_is_listed_even_if_it_equals_the_default_but_a_given_setting_is_not():
+    lines = described(graphs.academic(), "model.hidden=auto", "model.dropout=0.3")
+    assert "model.hidden = 64" in lines
+    assert not any(line.startswith("model.dropout") for line in lines)

@@ -8,6 +8,8 @@ from dgl_gahne.inference.layerwise import NetworkModel
 from dgl_gahne.nn.aggregators import Attention
 from dgl_gahne.tasks.labelled import LabelTask
 
+_LEAST_FULL_BAR = 0.01  # of loss, so that changes which round to zero do not look large
+
 
 def _add_effects(section: Section, model: NetworkModel, task: LabelTask) -> None:
     split, nodes = first_split(model.graph, VALID)
@@ -18,7 +20,7 @@ def _add_effects(section: Section, model: NetworkModel, task: LabelTask) -> None
     unit, factor, change = (", points", 100, "+.1f") if "%" in form else ("", 1, "+.3g")
     intact, without = measured.intact, measured.without
     rise = {t: scores["loss"] - intact["loss"] for t, scores in without.items()}
-    largest = max(map(abs, rise.values())) or 1
+    largest = max(_LEAST_FULL_BAR, *map(abs, rise.values()))
     neighbours = f"up to {measured.fanout} sampled" if measured.fanout else "all"
     section.explanation = (
         "The change when one channel's output is set to zero in every layer of the trained "

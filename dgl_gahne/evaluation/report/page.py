@@ -1,5 +1,6 @@
 """Gathers the report's sections. Each works on a bounded sample, since every run ends with one."""
 
+from collections.abc import Sized
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ from dgl_gahne.tasks.labelled import LabelTask
 from dgl_gahne.tasks.regression import Regression
 
 
+def _counted(things: Sized, noun: str) -> str:
+    return f"{len(things):,} {noun}{'s' * (len(things) != 1)}"
+
+
 def render(
     model: Model, tasks: list[Task], vectors: NodeVectors, metrics: dict[str, Any], config: Config
 ) -> str:
@@ -35,7 +40,7 @@ def render(
     graph, trained = model.graph, model.task.parts if model.task else []
     classifier = next((task for task in tasks if isinstance(task, Classification)), None)
     probed = classifier is not None and classifier not in trained
-    subjects = [f"links of {len(graph.links.relations):,} relation(s)"] if graph.links else []
+    subjects = [f"links of {_counted(graph.links.relations, 'relation')}"] if graph.links else []
     on_labels = next((task for task in trained if isinstance(task, LabelTask)), None)
     if on_labels:
         subjects.insert(0, on_labels.subject)
@@ -52,8 +57,8 @@ def render(
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     return templates.get_template("page.html.jinja").render(
         title=f"{config.model.name.upper()}: {' and '.join(subjects) or 'embeddings'}",
-        summary=f"{graph.num_nodes:,} nodes of {len(graph.counts):,} type(s), "
-        f"{len(graph.schema.channels):,} channel(s) · "
+        summary=f"{graph.num_nodes:,} nodes of {_counted(graph.counts, 'type')}, "
+        f"{_counted(graph.schema.channels, 'channel')} · "
         f"{MODELS[config.model.name].describe(config)}, width {config.model.hidden}",
         generated=graph.generated,
         probed=probed,

@@ -43,6 +43,7 @@ def headline(metrics: dict[str, Any], labels: Labels | None) -> list[tuple[str, 
     """Cards of a title, a figure and a detail."""
     test, valid, cards = metrics["test"], metrics["valid"], []
     names = _TITLES | {"accuracy": "exact match" if labels and labels.multi_label else "accuracy"}
+    names["average_precision"] = "average precision"
     majority = metrics.get("baselines", {}).get("majority", {}).get("test", {})
     for key in (key for key in valid | test if key != "loss"):
         name, form = names.get(key, key), ".1%" if key in CLASSIFIER_SCORES else ".3f"
