@@ -151,13 +151,9 @@ class LinkConfig(Section):
     )
     not_spread: list[str] = chosen(
         [],
-        "For `bilinear`: names of the relations along which rows are not spread. `auto` is those "
-        "whose ends need not be alike, such as a directed one.",
-    )
-    balanced: bool = chosen(
-        False,
-        "For `bilinear`: keep nodes with few links from outweighing the others, in the loss, the "
-        "penalty and the spreading. `auto` does. If false, it trains as earlier runs did.",
+        "For `bilinear`: names of the relations along which rows are not spread. Of several with "
+        "one name, `user -likes> user` or `user -likes- item` picks one. `auto` is those whose "
+        "ends need not be alike, such as a directed one.",
     )
     relation_loss: float = chosen(
         0.0,

@@ -24,7 +24,6 @@ ADDED: Flat = {
     "link.asymmetric": False,
     "link.hops": 2,
     "link.not_spread": [],
-    "link.balanced": False,
     "link.relation_loss": 0.0,
     "link.community": False,
 }

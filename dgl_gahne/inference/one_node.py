@@ -61,7 +61,8 @@ class NodeEmbedder:
             spec["encoders"],
             spec["plan"]["widths"],
         )
-        self._ids, self._asking = owners["id"], self._file.get_tensor("asking")
+        self._ids = owners["id"]
+        self._asking, self._kinds = map(self._file.get_tensor, ("asking", "kinds"))
         self._offsets = owners["type"].to_numpy().searchsorted(range(len(self._widths) + 1))
 
     def _rows(self, node_type: int, ids: Iterable[str | int]) -> tuple[np.ndarray, list[str]]:
@@ -137,11 +138,10 @@ class NodeEmbedder:
                     f"out the {len(unknown):,} edge(s) to such nodes, or use `run.embed`."
                 )
             linked = scipy.sparse.csr_matrix(np.ones((1, len(rows)), np.float32))
-            direction = self._schema.channels[self._schema.etypes[etype].channel].direction
-            parts.append(
-                (linked, self._read("learned_table", rows), self._asking[etype], direction)
-            )
-        evidence = Evidence.of(self._features(node_type, features), self._asking.shape[-1], parts)
+            vectors = self._read("learned_table", rows)
+            parts.append((linked, vectors, self._asking[etype], self._kinds[etype]))
+        sizes = self._asking.shape[-1], self._kinds.shape[1]
+        evidence = Evidence.of(self._features(node_type, features), *sizes, parts)
         if not evidence.links[0] and not evidence.features.size:
             raise GahneError(f"A {name} with no edge has nothing to be embedded from.")
         maps = (self._file.get_tensor(f"{kind}/{node_type}") for kind in ("linked", "alone"))

@@ -15,14 +15,37 @@ from typing import Any
 import numpy as np
 
 from dgl_gahne.graph.link_scores import queries_of
+from dgl_gahne.graph.schema import Schema
 from dgl_gahne.ops.indices import sample_rows
 
 _MOST_FITTED, _ROWS_IN_CHUNK = 30_000, 1 << 15
 _PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)  # as shares of the mean eigenvalue
 _TYPICAL_POPULARITY = 2
 DIRECTIONS = ("both", "forward", "backward")
-# A CSR matrix of links, the vectors of its columns, the matrix with which those ask, a direction.
-Neighbours = tuple[Any, np.ndarray, np.ndarray, str]
+# Of one edge type: a CSR matrix of links, the vectors of its columns, the matrix with which those
+# ask, and its row of `link_kinds`.
+Neighbours = tuple[Any, np.ndarray, np.ndarray, np.ndarray]
+
+
+def link_kinds(schema: Schema, most_types: int) -> np.ndarray:
+    """[edge types, kinds]: 1 where its links count. The kinds are the DIRECTIONS, and then the
+    neighbours' types, up to `most_types` of them, for nodes that are linked to several.
+
+    Types are counted apart since a film's many writers say little about how many users will see it.
+    """
+    kinds = np.zeros((len(schema.etypes), len(DIRECTIONS) + most_types), np.float32)
+    used = 0
+    for number, etype in enumerate(schema.etypes):
+        kinds[number, DIRECTIONS.index(schema.channels[etype.channel].direction)] = 1
+        types = sorted({each.src for each in schema.etypes if each.dst == etype.dst})
+        if len(types) > 1 and (column := types.index(etype.src)) < most_types:
+            kinds[number, len(DIRECTIONS) + column], used = 1, max(used, column + 1)
+    return kinds[:, : len(DIRECTIONS) + used].copy()
+
+
+def count_links(linked: Any, kinds: np.ndarray) -> np.ndarray:
+    """[nodes, kinds], for the CSR matrix of an edge type and its row of `link_kinds`."""
+    return np.outer(np.diff(linked.indptr).astype(np.float32), kinds)
 
 
 def set_popularity(vectors: Any, popularity: Any) -> None:
@@ -30,12 +53,14 @@ def set_popularity(vectors: Any, popularity: Any) -> None:
     vectors[:, : popularity.shape[1]], vectors[:, -popularity.shape[1] :] = popularity, 1
 
 
-def popularity(links: np.ndarray, columns: int) -> np.ndarray:
-    """[nodes, 1 or 2]: how many links a node has, and how much more it is a destination than a
-    source. `links` [nodes, 3] counts them by the DIRECTIONS of their channels.
+def popularity(counts: np.ndarray, outer: int) -> np.ndarray:
+    """A vector's first columns, from `counts` [nodes, kinds]. The 1 or 2 `outer` ones say how many
+    links a node has, and how much more it is a destination than a source. The types' follow.
     """
-    total, incoming, outgoing = np.log1p([links.sum(axis=1), links[:, 1], links[:, 2]])
-    return np.stack([total - _TYPICAL_POPULARITY, incoming - outgoing][:columns], axis=1)
+    by_direction, by_type = np.hsplit(counts, [len(DIRECTIONS)])
+    total, incoming, outgoing = np.log1p([by_direction.sum(axis=1), *by_direction.T[1:]])
+    first = [total - _TYPICAL_POPULARITY, incoming - outgoing][:outer]
+    return np.column_stack([*first, np.log1p(by_type)])
 
 
 @dataclass
@@ -43,22 +68,24 @@ class Evidence:
     """What is known of some nodes of one type."""
 
     sums: np.ndarray  # [nodes, width] of their neighbours' queries
-    by_direction: np.ndarray  # [nodes, 3]: their links
+    counts: np.ndarray  # [nodes, kinds] of their links
     features: np.ndarray  # [nodes, a width], which is 0 for a type without
 
     @classmethod
-    def of(cls, features: np.ndarray, width: int, parts: Iterable[Neighbours]) -> "Evidence":
-        sums, links = (np.zeros((len(features), n), np.float32) for n in (width, len(DIRECTIONS)))
-        for linked, vectors, matrix, direction in parts:
+    def of(
+        cls, features: np.ndarray, width: int, kinds: int, parts: Iterable[Neighbours]
+    ) -> "Evidence":
+        sums, counts = (np.zeros((len(features), n), np.float32) for n in (width, kinds))
+        for linked, vectors, matrix, own_kinds in parts:
             members = np.flatnonzero(np.diff(linked.indptr))
             for rows in np.split(members, range(_ROWS_IN_CHUNK, len(members), _ROWS_IN_CHUNK)):
                 sums[rows] += queries_of(linked[rows] @ vectors, matrix)
-            links[:, DIRECTIONS.index(direction)] += np.diff(linked.indptr)
-        return cls(sums, links, features)
+            counts += count_links(linked, own_kinds)
+        return cls(sums, counts, features)
 
     @cached_property
     def links(self) -> np.ndarray:
-        return np.asarray(self.by_direction.sum(axis=1))
+        return np.asarray(self.counts[:, : len(DIRECTIONS)].sum(axis=1))
 
     def design(self, rows: np.ndarray, alone: bool) -> np.ndarray:
         """`alone` leaves out the neighbours."""
@@ -101,12 +128,12 @@ class FoldIn:
             *(_ridge(evidence.design(rows, alone), vectors[rows]) for alone in (False, True))
         )
 
-    def predict(self, evidence: Evidence, popularity_columns: int) -> np.ndarray:
-        """[nodes, width], without residuals."""
+    def predict(self, evidence: Evidence, outer: int) -> np.ndarray:
+        """[nodes, width], without residuals. The popularity is counted, not estimated."""
         vectors = np.empty_like(evidence.sums)
         for alone, weights in ((False, self.linked), (True, self.alone)):
             nodes = np.flatnonzero((evidence.links == 0) == alone)
             for rows in np.split(nodes, range(_ROWS_IN_CHUNK, len(nodes), _ROWS_IN_CHUNK)):
                 vectors[rows] = evidence.design(rows, alone) @ weights
-        set_popularity(vectors, popularity(evidence.by_direction, popularity_columns))
+        set_popularity(vectors, popularity(evidence.counts, outer))
         return vectors

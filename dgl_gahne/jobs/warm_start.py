@@ -29,7 +29,7 @@ from dgl_gahne.training.checkpoint import has_whole_checkpoint
 from dgl_gahne.training.defaults import fill_in, has_task
 
 # These decide what the weights mean.
-_OF_LINKS = ("link.asymmetric", "link.hops", "link.not_spread", "link.balanced", "link.community")
+_OF_LINKS = ("link.asymmetric", "link.hops", "link.not_spread", "link.community")
 _INHERITED = ("model.", "data.numeric_labels", "data.sparse_features", *_OF_LINKS)
 _FREE = ("model.dropout", "task", "link.relations")  # inherited too, but they may be given anew
 

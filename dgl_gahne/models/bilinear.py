@@ -14,12 +14,19 @@ from dgl_gahne.data.link_split import require_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.link_scores import widened
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
-from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.community import community_columns
-from dgl_gahne.inputs.fold_in import DIRECTIONS, Evidence, FoldIn, Neighbours, popularity
+from dgl_gahne.inputs.fold_in import (
+    DIRECTIONS,
+    Evidence,
+    FoldIn,
+    Neighbours,
+    count_links,
+    link_kinds,
+    popularity,
+)
 from dgl_gahne.inputs.structure import ROW_LENGTH, structure_of
 from dgl_gahne.models.base import TABLE, Method, Model, ModelSpec, RowOwners, Tensors
-from dgl_gahne.models.bilinear_defaults import for_bilinear
+from dgl_gahne.models.bilinear_defaults import for_bilinear, left_unspread
 from dgl_gahne.nn.spread import SpreadInputs, SpreadRows
 from dgl_gahne.ops.sparse import Sparse, as_tensor
 from dgl_gahne.runtime.transfer import map_tensors
@@ -38,29 +45,18 @@ def community_width(config: Config) -> int:
     return 2 * (hidden // 16) + hidden % 2 if config.link.community and hidden >= 16 else 0
 
 
-def _neighbour_types(schema: Schema, config: Config) -> list[list[int]]:
-    """For each type, those whose links to it are counted apart, each in a column of its own.
-
-    A film's many writers say little about how many users will see it.
-    """
-    most = config.model.hidden // 16 * config.link.balanced
-    types = range(len(schema.node_types))
-    found = [sorted({e.src for e in schema.etypes if e.dst == t}) for t in types]
-    return [own[:most] if len(own) > 1 else [] for own in found]
-
-
 def _operator(graph: PreparedGraph, link: LinkConfig) -> Sparse:
     """(D + τ)^-½ A (D + τ)^-½, where τ is the mean degree (Qin and Rohe 2013).
 
     Without τ, a node with one or two edges would pass on its noise at full strength.
     """
     spread, degrees = [], np.zeros(graph.num_nodes, np.float32)
+    left_out = left_unspread(graph.schema, link.not_spread)
     for etype, edges in zip(graph.schema.etypes, graph.adjacency, strict=True):
-        if graph.schema.channels[etype.channel].relation not in link.not_spread:
+        if graph.schema.relation_of[etype.channel] not in left_out:
             spread.append((etype, edges))
             degrees[slice(*graph.offsets[etype.dst : etype.dst + 2])] += edges.degree
-    if link.balanced:
-        degrees += degrees.sum(dtype=float) / max(np.count_nonzero(degrees), 1)
+    degrees += degrees.sum(dtype=float) / max(np.count_nonzero(degrees), 1)
     scale, entries = degrees.clip(1e-30) ** -0.5, []
     for etype, edges in spread:
         rows = np.repeat(graph.of_type(etype.dst), np.diff(edges.indptr))
@@ -94,8 +90,8 @@ class Bilinear(Method, Model):
         # Rows that are spread could hardly learn that some nodes are only ever sources.
         self._directed = [channel.direction != "both" for channel in graph.schema.channels]
         self.outer = 1 + (any(self._directed) and config.link.hops > 0 and spec.config.hidden >= 8)
-        self._by_type = _neighbour_types(graph.schema, config)
-        self.fixed = self.outer + max(map(len, self._by_type))  # columns at each end of a vector
+        self._kinds = link_kinds(graph.schema, spec.config.hidden // 16)
+        self.fixed = self.outer + self._kinds.shape[1] - len(DIRECTIONS)  # columns at each end
         self._finished: dict[str, np.ndarray] = {}
 
     @classmethod
@@ -104,7 +100,10 @@ class Bilinear(Method, Model):
 
     @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
-        require_relations(graph.schema, "link.not_spread", config.link.not_spread)
+        unknown = [
+            name for name in config.link.not_spread if not left_unspread(graph.schema, [name])
+        ]
+        require_relations(graph.schema, "link.not_spread", unknown)
         if config.model.hidden < 4:
             raise GahneError("model.hidden: the bilinear model needs 4 or more columns.")
         if not config.link.asymmetric:
@@ -169,14 +168,10 @@ class Bilinear(Method, Model):
     def _popularity(self) -> np.ndarray:
         """[nodes, fixed]: the outer columns, and then the links to each of some types."""
         graph = self.graph
-        links = np.zeros((graph.num_nodes, len(DIRECTIONS)), np.float32)
-        apart = np.zeros((graph.num_nodes, self.fixed - self.outer), np.float32)
-        for etype, linked in zip(graph.schema.etypes, self.linked, strict=True):
-            nodes, sizes = slice(*graph.offsets[etype.dst : etype.dst + 2]), np.diff(linked.indptr)
-            links[nodes, DIRECTIONS.index(graph.schema.channels[etype.channel].direction)] += sizes
-            if etype.src in (types := self._by_type[etype.dst]):
-                apart[nodes, types.index(etype.src)] += sizes
-        return np.hstack([popularity(links, self.outer), np.log1p(apart)])
+        counts = np.zeros((graph.num_nodes, self._kinds.shape[1]), np.float32)
+        for etype, linked, kinds in zip(graph.schema.etypes, self.linked, self._kinds, strict=True):
+            counts[slice(*graph.offsets[etype.dst : etype.dst + 2])] += count_links(linked, kinds)
+        return popularity(counts, self.outer)
 
     @cached_property
     def inputs(self) -> SpreadInputs:
@@ -211,15 +206,15 @@ class Bilinear(Method, Model):
                     linked = self.linked[number]
                     if not counted[etype.src].all():
                         linked = linked @ scipy.sparse.diags(counted[etype.src].astype(np.float32))
-                    direction = schema.channels[etype.channel].direction
-                    yield linked, tables[etype.src], self._finished["asking"][number], direction
+                    asking = self._finished["asking"][number]
+                    yield linked, tables[etype.src], asking, self._kinds[number]
 
         features = np.zeros((graph.counts[node_type], 0), np.float32)
         if space := graph.spaces.get(node_type):
             theta = self.network.projections[str(node_type)].detach().cpu().numpy()
             chunks = np.array_split(space.table[: len(features)], 1 + len(features) // (1 << 14))
             features = np.concatenate([chunk @ theta for chunk in chunks])
-        return Evidence.of(features, vectors.shape[1], parts())
+        return Evidence.of(features, vectors.shape[1], self._kinds.shape[1], parts())
 
     def _fit_fold_in(self, node_type: int, vectors: np.ndarray, whole: Evidence) -> FoldIn:
         """A type of few nodes has too few examples for a regression on so many columns. So its
@@ -231,7 +226,7 @@ class Bilinear(Method, Model):
         halves = (random.random(len(vectors)) < 0.5 for _ in range(copies))
         seen = [whole, *(self._evidence(node_type, vectors, half) for half in halves)]
         if copies:
-            arrays = zip(*((e.sums, e.by_direction, e.features) for e in seen), strict=True)
+            arrays = zip(*((e.sums, e.counts, e.features) for e in seen), strict=True)
             whole, own = Evidence(*map(np.concatenate, arrays)), np.tile(own, (len(seen), 1))
         return FoldIn.fit(whole, own)
 
@@ -249,7 +244,7 @@ class Bilinear(Method, Model):
         passing = np.zeros((len(asking), 2, middle.shape[1]), np.float32)
         passing[:, 0] = 1
         self._finished = {TABLE: vectors, "asking": widened(asking, passing)}
-        self._finished["outer"] = np.array([self.outer])
+        self._finished |= {"outer": np.array([self.outer]), "kinds": self._kinds}
         linked = np.split(graph.has_edges(), graph.offsets[1:-1])
         for t, own in enumerate(np.split(vectors, graph.offsets[1:-1])):
             evidence = self._evidence(t, vectors, np.ones(len(vectors), bool))

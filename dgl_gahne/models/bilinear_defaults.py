@@ -6,7 +6,7 @@ from typing import Any
 
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.steps import Steps
-from dgl_gahne.data.link_split import predicted_relations
+from dgl_gahne.data.link_split import hold_out_links, predicted_relations
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.likeness import shared_neighbours
@@ -35,7 +35,20 @@ def _crowded(schema: Schema) -> set[int]:
     return {number for number, types in ends.items() if between[types] > _MOST_MERGED}
 
 
-def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[str]:
+def left_unspread(schema: Schema, names: list[str]) -> set[int]:
+    """The relations in `link.not_spread`, which has names, or titles such as `a -name- b`."""
+    relations = {c: schema.channels[c] for c in schema.relation_of}
+    return {c for c, each in relations.items() if each.relation in names or str(each) in names}
+
+
+def _names(schema: Schema, relations: set[int]) -> list[str]:
+    """For `link.not_spread`. A relation gets its title if its name would take in others too."""
+    of_others = {schema.channels[c].relation for c in set(schema.relation_of) - relations}
+    own = (schema.channels[c] for c in relations)
+    return sorted({str(each) if each.relation in of_others else each.relation for each in own})
+
+
+def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[int]:
     """Spreading makes linked nodes alike, which the ends of some relations need not be."""
     relations = {c: graph.schema.channels[c] for c in graph.schema.relation_of}
     predicted, crowded = _links(config, graph), _crowded(graph.schema)
@@ -48,21 +61,21 @@ def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[str]:
             return False
         if relation.direction != "both":
             return True
-        linked, by_chance = shared_neighbours(graph, number)
+        training_graph = graph if graph.links else hold_out_links(graph, config.link)
+        linked, by_chance = shared_neighbours(training_graph, number)
         return bool(linked < by_chance)
 
-    return {relation.relation for number, relation in relations.items() if is_unfit(number)}
+    return set(filter(is_unfit, relations))
 
 
 def _spreading(config: Config, graph: PreparedGraph) -> tuple[int, list[str]]:
     """`link.hops` and `link.not_spread`. The width and the penalty have to suit most links."""
-    link, links = config.link, _links(config, graph)
+    link, links, schema = config.link, _links(config, graph), graph.schema
     is_given = "not_spread" in link.model_fields_set
-    unfit = set(link.not_spread) if is_given else _unfit_to_spread(config, graph)
-    of_unfit = sum(n for c, n in links.items() if graph.schema.channels[c].relation in unfit)
-    spreads = 2 * of_unfit <= sum(links.values())
+    unfit = left_unspread(schema, link.not_spread) if is_given else _unfit_to_spread(config, graph)
+    spreads = 2 * sum(links.get(c, 0) for c in unfit) <= sum(links.values())
     hops = link.hops if "hops" in link.model_fields_set else 2 * spreads
-    return hops, sorted(unfit) if spreads and hops else []
+    return hops, _names(schema, unfit) if spreads and hops else []
 
 
 def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
@@ -81,7 +94,6 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         "model.hidden": 512 if is_knowledge and graph.is_small and not hops else hidden,
         "link.hops": hops,
         "link.not_spread": not_spread,
-        "link.balanced": True,
         "link.relation_loss": 0.5 * is_knowledge,
         "link.community": hops > 0,
         "link.negatives": 1024 if graph.is_small else 512,

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgl_gahne.config.schema import LinkConfig
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.ops.indices import distinct, spans
 from dgl_gahne.tasks.link_head import NEVER
@@ -76,11 +75,7 @@ class AnswerLists:
     """
 
     def __init__(
-        self,
-        graph: PreparedGraph,
-        linked: Sequence[Any],
-        rivals_itself: Sequence[bool],
-        config: LinkConfig,
+        self, graph: PreparedGraph, linked: Sequence[Any], rivals_itself: Sequence[bool]
     ) -> None:
         assert graph.links is not None
         schema, relations = graph.schema, graph.links.relations
@@ -91,17 +86,13 @@ class AnswerLists:
         self._answers = np.concatenate(
             [linked[n].indices + int(graph.offsets[schema.etypes[n].src]) for n in predicted]
         )
-        self.other_penalties: Tensor | None = None
-        if config.balanced:
-            weights = penalties = _balanced(graph, self._etypes, self._sizes)
-            nodes, etypes, sizes = _cut(graph, linked, others)
-            if len(nodes):
-                sums = np.bincount(nodes, _balanced(graph, etypes, sizes), graph.num_nodes)
-                self.other_penalties = torch.from_numpy(sums / penalties.sum()).float()
-        else:
-            weights, penalties = self._sizes**0.5, self._sizes ** (0.25 if config.hops else 0.5)
+        weights = _balanced(graph, self._etypes, self._sizes)
         self._weights = weights / weights.sum()
-        self._penalties = (penalties / penalties.sum()).astype(np.float32)
+        self.other_penalties: Tensor | None = None
+        nodes, etypes, sizes = _cut(graph, linked, others)
+        if len(nodes):
+            sums = np.bincount(nodes, _balanced(graph, etypes, sizes), graph.num_nodes)
+            self.other_penalties = torch.from_numpy(sums / weights.sum()).float()
         self._offsets, self._rivals_itself = graph.offsets, np.array(rivals_itself)
         self._answer_types = np.array([etype.src for etype in schema.etypes])
         self._position = np.full(graph.num_nodes, -1)
@@ -152,7 +143,7 @@ class AnswerLists:
         spared = (np.append(lists, each) * len(offsets) + columns)[columns >= 0]
         own_rivals = self._rivals_itself[etypes]
         own_rivals[lists[answers == nodes[lists]]] = False
-        weights = (self._weights[chosen] / sizes).astype(np.float32)
-        of_lists = nodes, etypes, weights, self._penalties[chosen], np.log(sizes, dtype=np.float32)
+        weights, penalties = ((self._weights[chosen] / n).astype(np.float32) for n in (sizes, 1))
+        of_lists = nodes, etypes, weights, penalties, np.log(sizes, dtype=np.float32)
         wrong = np.pad(drawn, padding, "edge"), offsets, spared, np.flatnonzero(own_rivals)
         return Group(*map(torch.from_numpy, (*of_lists, lists, answers, *wrong)))

@@ -30,7 +30,7 @@ class Gradients:
         self._model, self._config, self._world = model, config, world
         self.steps_in_pass = link_steps(config, graph).in_pass
         rivals = [rivals_itself(graph, etype) for etype in range(len(graph.adjacency))]
-        self.lists = AnswerLists(graph, model.linked, rivals, config.link)
+        self.lists = AnswerLists(graph, model.linked, rivals)
         self._pairs = PairSampler(graph)
         self._dtype = (
             torch.bfloat16 if uses_bfloat16(config, graph, world.device) else torch.float32

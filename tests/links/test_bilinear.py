@@ -9,6 +9,7 @@ import dgl_gahne
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.data import GraphData, HeldOutEdges, NodeSet
+from dgl_gahne.models import bilinear_defaults
 from dgl_gahne.tasks import link_lists
 from dgl_gahne.training.bilinear import Gradients
 from dgl_gahne.training.defaults import resolve
@@ -201,6 +202,27 @@ def test_only_the_directed_relation_is_not_spread(setting, hops, not_spread):
     config = load_config({"data": {"source": "memory"}}, ["task=link", setting])
     link = resolve(config, prepared(academic(), ["cites"])).link
     assert (link.hops, link.not_spread) == (hops, not_spread)
+
+
+def test_relations_of_one_name_are_spread_or_not_each_by_itself():
+    rng, nodes = np.random.default_rng(0), {"a": NodeSet(40), "b": NodeSet(40)}
+    to_others, to_own = (within(rng, 40, 40, links) for links in (8, 1))
+    relations = [relation("a", "r", "b", to_others), relation("a", "r", "a", to_own)]
+    graph = prepared(GraphData(nodes, relations, None), ["r"])
+    model = assembled(graph, "model.name=bilinear", "link={valid: 0, test: 0}")[2]
+    assert (model.task.config.link.hops, model.task.config.link.not_spread) == (2, ["a -r> a"])
+    spread = model.inputs.operator.to_scipy(80)
+    assert spread[:40, 40:].nnz and not spread[:40, :40].nnz
+
+
+def test_the_likeness_of_linked_nodes_is_judged_without_held_out_edges(monkeypatch):
+    pairs, judged = within(np.random.default_rng(0), 200, 200, 5), []
+    graph = prepared(GraphData({"a": NodeSet(200)}, [relation("a", "r", "a", pairs)], None))
+    monkeypatch.setattr(
+        bilinear_defaults, "shared_neighbours", lambda own, _: judged.append(own) or (1, 0)
+    )
+    resolve(load_config({"data": {"source": "memory"}}), graph)
+    assert [own.edge_counts[0] < 0.91 * graph.edge_counts[0] for own in judged] == [True]
 
 
 def test_an_unknown_relation_is_refused():

@@ -156,6 +156,20 @@ def test_single_nodes_agree_with_embed_and_find_their_community(run, tmp_path):
     assert np.flatnonzero(np.abs(before - now).max(axis=1) > 1e-3).tolist() == [7]
 
 
+def test_a_new_nodes_links_to_each_type_are_counted(tmp_path):
+    settings = f"output={tmp_path / 'run'}", "train.epochs=1", "model.hidden=32"
+    run = dgl_gahne.train(CONFIG, *settings, frames=shop())
+    frames = with_rows(shop(), buys=[(900, item) for item in range(70)], follows=[(17, 900)])
+    embedded = run.embed(tmp_path / "later", frames=frames).vector("user", 900)
+    single = run.embed_node("user", {"buys": range(70)}, incoming={"follows": [17]})
+    types = list(run.embeddings.counts)
+    by_type = [{"user": 1, "item": 70}[name] for name in types]
+    for vector in (embedded, single):
+        expected = [np.log1p(71) - 2, np.log1p(1), *np.log1p(by_type)]
+        np.testing.assert_allclose(vector[:4], expected, atol=1e-5)
+        assert vector[-4:].tolist() == [1] * 4
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("model", ["bilinear", "gahne"])
 def test_drawn_edges_come_back_after_their_scores_and_given_ones_never(tmp_path, model):

@@ -3,7 +3,9 @@ data:
   root: ../data
   cache: null
   sparse_features: true
-  directed: all
+  numeric_labels: false
+  directed:
+  - cites
   source: tables
   database: null
   nodes:
@@ -15,9 +17,11 @@ data:
       skip: 0
       separator: null
       quoting: null
+      pad_rows: false
       decimal: null
       encoding: utf-8
       unique_by: null
+      time_format: null
       id: id
       features:
       - column: x
@@ -41,6 +45,7 @@ data:
         date_format: null
         encoder: null
         vocabulary: null
+      time: null
   edges:
   - file: writes.csv
     table: null
@@ -49,9 +54,11 @@ data:
     skip: 0
     separator: null
     quoting: null
+    pad_rows: false
     decimal: null
     encoding: utf-8
     unique_by: null
+    time_format: null
     name: writes
     src:
       type: author
@@ -63,6 +70,7 @@ data:
       list_separator: null
     weight: null
     split: train
+    time: null
     adjacency_list: false
   - file: cites.csv
     table: null
@@ -71,9 +79,11 @@ data:
     skip: 0
     separator: null
     quoting: null
+    pad_rows: false
     decimal: null
     encoding: utf-8
     unique_by: null
+    time_format: null
     name: cites
     src:
       type: paper
@@ -85,6 +95,7 @@ data:
       list_separator: null
     weight: null
     split: train
+    time: null
     adjacency_list: false
   - file: tagged.csv
     table: null
@@ -93,9 +104,11 @@ data:
     skip: 0
     separator: null
     quoting: null
+    pad_rows: false
     decimal: null
     encoding: utf-8
     unique_by: null
+    time_format: null
     name: tagged
     src:
       type: paper
@@ -107,6 +120,7 @@ data:
       list_separator: null
     weight: null
     split: train
+    time: null
     adjacency_list: false
   labels:
     file: papers.csv
@@ -116,15 +130,19 @@ data:
     skip: 0
     separator: null
     quoting: null
+    pad_rows: false
     decimal: null
     encoding: utf-8
     unique_by: null
+    time_format: null
     type: paper
     id: id
     column: topic
     list_separator: null
     multi_label: null
     classes: null
+    time: null
+    horizon: null
   split:
     train: 0.6
     valid: 0.2
@@ -134,14 +152,17 @@ data:
     train_ids: null
     valid_ids: null
     test_ids: null
+    valid_from: null
+    test_from: null
   unknown_ids: error
   frames: []
   download: []
+  as_of: null
 task: link
 model:
   name: bilinear
   aggregator: gated
-  hidden: 16
+  hidden: 32
   layer_width: null
   layers: 2
   order: 1
@@ -168,7 +189,7 @@ train:
   tune_decisions: true
   lr: 0.05
   lr_half_life: 13.0
-  weight_decay: 0.027
+  weight_decay: 0.018
   average_epochs: 3
   seed: 0
   precision: auto
@@ -186,6 +207,9 @@ link:
   negatives: 1024
   asymmetric: true
   hops: 2
+  not_spread:
+  - cites
+  relation_loss: 0.0
   community: true
 walks:
   per_node: auto
