@@ -47,13 +47,15 @@ class SpreadRows(nn.Module):
         )
         self.register_buffer("basis", torch.zeros(width, community))
 
-    def _spread(self, inputs: SpreadInputs, rows: Tensor) -> Tensor:
+    def _spread(self, inputs: SpreadInputs, rows: Tensor, dtype: torch.dtype) -> Tensor:
+        """A product with Â waits for memory, so it is much faster in a `dtype` of half the bytes."""
         if inputs.operator is None:
             return rows.clone()
-        total = rows
-        for _ in range(self.hops):
-            total = inputs.operator.multiply(total).add_(rows)
-        return total.div_(self.hops + 1)
+        own = rows.to(dtype)
+        total = inputs.operator.multiply(own)
+        for _ in range(self.hops - 1):
+            total = inputs.operator.multiply(total.add_(own))
+        return total.to(rows.dtype).add_(rows).div_(self.hops + 1)
 
     def _features(self, inputs: SpreadInputs) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """In chunks: some nodes, their features, and the Θ of their type."""
@@ -68,21 +70,21 @@ class SpreadRows(nn.Module):
                 )
 
     @torch.no_grad()
-    def forward(self, inputs: SpreadInputs) -> Tensor:
+    def forward(self, inputs: SpreadInputs, dtype: torch.dtype = torch.float32) -> Tensor:
         """E: [nodes, width]"""
         rows = self.rows.detach().clone() if inputs.features else self.rows.detach()
         for nodes, features, theta in self._features(inputs):
             rows[nodes].addmm_(features, theta)
-        vectors = self._spread(inputs, rows)
+        vectors = self._spread(inputs, rows, dtype)
         set_popularity(vectors, inputs.popularity)
         return vectors
 
     @torch.no_grad()
-    def backward(self, inputs: SpreadInputs, gradient: Tensor) -> None:
+    def backward(self, inputs: SpreadInputs, gradient: Tensor, dtype: torch.dtype) -> None:
         """Set the parameters' gradients from E's, which is overwritten. Â is symmetric."""
         outer = inputs.popularity.shape[1]
         gradient[:, :outer] = gradient[:, -outer:] = 0
-        self.rows.grad = gradient = self._spread(inputs, gradient) if self.hops else gradient
+        self.rows.grad = gradient = self._spread(inputs, gradient, dtype) if self.hops else gradient
         for theta in self.projections.values():
             theta.grad = torch.zeros_like(theta)
         for nodes, features, theta in self._features(inputs):

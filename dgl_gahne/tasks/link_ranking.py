@@ -67,8 +67,12 @@ def _count_rivals(
     true = row_dots(queries, index, correct, each).cpu().numpy()
     margin = _TIE * row_dots(queries.abs(), index, correct.abs(), each).cpu().numpy()
     ahead = np.zeros(len(rows))
+    # One for all tiles, since touching fresh memory takes longer than the product.
+    space = queries.new_empty(len(queries) * min(len(answers), _ANSWERS_IN_TILE))
     for start in range(0, len(answers), _ANSWERS_IN_TILE):
-        scores = (queries @ answers[start : start + _ANSWERS_IN_TILE].T).cpu().numpy()
+        tile = answers[start : start + _ANSWERS_IN_TILE]
+        out = space[: len(queries) * len(tile)].view(len(queries), len(tile))
+        scores = torch.mm(queries, tile.T, out=out).cpu().numpy()
         indptr = linked.indptr[start : start + _ANSWERS_IN_TILE + 1]
         columns = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
         scores[linked.indices[indptr[0] : indptr[-1]], columns] = -np.inf

@@ -56,7 +56,7 @@ class Gradients:
         network, seed, scale = model.network, config.train.seed, self.steps_in_pass
         inner = slice(model.fixed, -model.fixed)
         model.module.zero_grad()
-        vectors, all_matrices = network(model.inputs), model.task.head.matrices()
+        vectors, all_matrices = network(model.inputs, self._dtype), model.task.head.matrices()
         matrices = all_matrices.detach().requires_grad_()
         matrices.grad, of_vectors = torch.zeros_like(matrices), torch.zeros_like(vectors)
         loss, of_rows = vectors.new_zeros(()), []
@@ -92,7 +92,7 @@ class Gradients:
             of_rows.append((group.nodes, rows.grad))
             loss += part
         del vectors
-        network.backward(model.inputs, of_vectors)
+        network.backward(model.inputs, of_vectors, self._dtype)
         for nodes, gradient in of_rows:
             assert network.rows.grad is not None
             add_rows_(network.rows.grad, nodes, gradient)
