@@ -2,9 +2,10 @@
 
     e_v = residual_v + [m_v, m_v / √n_v, x_v, log(1 + n_v), 1] B
 
-m_v is the mean of the queries with which v's n_v neighbours ask for it, and x_v its projected
-features. B is a ridge regression of the trained vectors, one for each node type. The residual is
-what it misses: so a known node with its old edges gets its trained vector, and a new node has none.
+m_v is a weighted mean of the queries with which v's n_v neighbours ask for it, and x_v its
+projected features. B is a ridge regression of the trained vectors, one for each node type. The
+residual is what it misses: so a known node with its old edges gets its trained vector, and a new
+node has none.
 """
 
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from dgl_gahne.graph.link_scores import queries_of
 from dgl_gahne.graph.schema import Schema
@@ -21,6 +23,7 @@ from dgl_gahne.ops.indices import sample_rows
 _MOST_FITTED, _ROWS_IN_CHUNK = 30_000, 1 << 15
 _PENALTIES = 10.0 ** np.arange(-5, 2.1, 0.5)  # as shares of the mean eigenvalue
 _TYPICAL_POPULARITY = 2
+_HALF_TRUSTED = 10  # about the links of a neighbour that has half the weight of a hub
 DIRECTIONS = ("both", "forward", "backward")
 # Of one edge type: a CSR matrix of links, the vectors of its columns, the matrix with which those
 # ask, and its row of `link_kinds`.
@@ -63,11 +66,19 @@ def popularity(counts: np.ndarray, outer: int) -> np.ndarray:
     return np.column_stack([*first, np.log1p(by_type)])
 
 
+def _trust(first_column: np.ndarray) -> np.ndarray:
+    """A neighbour's weight. The vector of one with few links mostly repeats those of the nodes that
+    it was trained with, so it tells much more about them than about a new node.
+    """
+    links = np.exp(first_column + _TYPICAL_POPULARITY)
+    return np.asarray(links / (links + _HALF_TRUSTED))
+
+
 @dataclass
 class Evidence:
     """What is known of some nodes of one type."""
 
-    sums: np.ndarray  # [nodes, width] of their neighbours' queries
+    means: np.ndarray  # [nodes, width] of their neighbours' queries
     counts: np.ndarray  # [nodes, kinds] of their links
     features: np.ndarray  # [nodes, a width], which is 0 for a type without
 
@@ -75,13 +86,18 @@ class Evidence:
     def of(
         cls, features: np.ndarray, width: int, kinds: int, parts: Iterable[Neighbours]
     ) -> "Evidence":
-        sums, counts = (np.zeros((len(features), n), np.float32) for n in (width, kinds))
+        sums, weights, counts = (
+            np.zeros((len(features), n), np.float32) for n in (width, 1, kinds)
+        )
         for linked, vectors, matrix, own_kinds in parts:
+            trust = _trust(vectors[linked.indices, 0])
+            weighted = scipy.sparse.csr_matrix((trust, linked.indices, linked.indptr), linked.shape)
             members = np.flatnonzero(np.diff(linked.indptr))
             for rows in np.split(members, range(_ROWS_IN_CHUNK, len(members), _ROWS_IN_CHUNK)):
-                sums[rows] += queries_of(linked[rows] @ vectors, matrix)
+                sums[rows] += queries_of(weighted[rows] @ vectors, matrix)
+            weights += weighted.sum(axis=1)
             counts += count_links(linked, own_kinds)
-        return cls(sums, counts, features)
+        return cls(np.divide(sums, weights, out=sums, where=weights > 0), counts, features)
 
     @cached_property
     def links(self) -> np.ndarray:
@@ -93,7 +109,7 @@ class Evidence:
         own = [self.features[rows], np.ones_like(links)]
         if alone:
             return np.hstack(own)
-        means = self.sums[rows] / links
+        means = self.means[rows]
         return np.hstack([means, means / np.sqrt(links), np.log1p(links), *own])
 
 
@@ -130,7 +146,7 @@ class FoldIn:
 
     def predict(self, evidence: Evidence, outer: int) -> np.ndarray:
         """[nodes, width], without residuals. The popularity is counted, not estimated."""
-        vectors = np.empty_like(evidence.sums)
+        vectors = np.empty_like(evidence.means)
         for alone, weights in ((False, self.linked), (True, self.alone)):
             nodes = np.flatnonzero((evidence.links == 0) == alone)
             for rows in np.split(nodes, range(_ROWS_IN_CHUNK, len(nodes), _ROWS_IN_CHUNK)):

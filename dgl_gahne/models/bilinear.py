@@ -226,7 +226,7 @@ class Bilinear(Method, Model):
         halves = (random.random(len(vectors)) < 0.5 for _ in range(copies))
         seen = [whole, *(self._evidence(node_type, vectors, half) for half in halves)]
         if copies:
-            arrays = zip(*((e.sums, e.counts, e.features) for e in seen), strict=True)
+            arrays = zip(*((e.means, e.counts, e.features) for e in seen), strict=True)
             whole, own = Evidence(*map(np.concatenate, arrays)), np.tile(own, (len(seen), 1))
         return FoldIn.fit(whole, own)
 

@@ -12,6 +12,7 @@ from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.likeness import shared_neighbours
 
 _MOST_MERGED = 8  # relations between two types; spreading cannot tell them apart
+_TINY_NODES, _TINY_EDGES = 40_000, 200_000  # twice the width then costs under a second an epoch
 _STEPS_IN_PASS, _STEPS_OVER_ALL, _MOST_IN_EPOCH = 8, 5, 4_000_000  # the last in links
 _HALF_LIFE_STEPS, _AVERAGE_STEPS, _MOST_HALF_LIVES = 100, 24, 4
 
@@ -87,7 +88,8 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         size = -(-links // (_STEPS_IN_PASS * (1 if graph.is_small else 2)))
     steps = link_steps(config.with_values(sampling={"batch_size": size}), graph).in_epoch
     is_knowledge = 2 * sum(counts.get(c, 0) for c in _crowded(graph.schema)) > links
-    hidden = (128 if hops else 256) // (1 if graph.is_small else 2)
+    is_tiny = graph.num_nodes <= _TINY_NODES and graph.num_edges <= 2 * _TINY_EDGES
+    hidden = (128 if hops and not is_tiny else 256) // (1 if graph.is_small else 2)
     is_warm = config.train.start_from is not None
     half_life = math.ceil(_HALF_LIFE_STEPS / (2 if is_warm else 1) / steps)
     return {

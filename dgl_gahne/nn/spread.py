@@ -48,7 +48,7 @@ class SpreadRows(nn.Module):
         self.register_buffer("basis", torch.zeros(width, community))
 
     def _spread(self, inputs: SpreadInputs, rows: Tensor, dtype: torch.dtype) -> Tensor:
-        """A product with Â waits for memory, so it is much faster in a `dtype` of half the bytes."""
+        """A product with Â waits for memory, so a `dtype` of half the bytes is much faster."""
         if inputs.operator is None:
             return rows.clone()
         own = rows.to(dtype)

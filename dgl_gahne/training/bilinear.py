@@ -19,6 +19,7 @@ from dgl_gahne.training.fitting import Fitting
 from dgl_gahne.training.optimizer import learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
+_SPREAD_BETAS = (0.6, 0.99)  # spreading already averages gradients, so more momentum only lags
 _STEPS_WITH_ALL_EDGES = 32
 
 
@@ -109,7 +110,8 @@ class BilinearTrainer(Fitting):
         self._gradients, self._settings = Gradients(model), model.task.config.train
         self._steps = link_steps(model.task.config, model.graph).in_epoch
         named: dict[str, Tensor] = dict(model.module.named_parameters())
-        self._adam = Adam({n: (p, Settings(0, _EPSILON, _BETAS)) for n, p in named.items()})
+        settings = Settings(0, _EPSILON, _SPREAD_BETAS if model.network.hops else _BETAS)
+        self._adam = Adam({name: (parameter, settings) for name, parameter in named.items()})
         validates = len(model.task.validation_nodes()) > 0
         embed = (lambda: model.embed((), 0)) if validates else None
         super().__init__(model.task, model.weights(), self._adam.state, embed)
