@@ -19,6 +19,7 @@ from dgl_gahne.training.fitting import Fitting
 from dgl_gahne.training.optimizer import learning_rate
 
 _BETAS, _EPSILON = (0.9, 0.99), 1e-12  # a row's gradient is about 1 / nodes
+_SPREAD_BETAS = (0.6, 0.99)  # spreading already averages gradients, so more momentum only lags
 _STEPS_WITH_ALL_EDGES = 32
 
 
@@ -30,7 +31,7 @@ class Gradients:
         self._model, self._config, self._world = model, config, world
         self.steps_in_pass = link_steps(config, graph).in_pass
         rivals = [rivals_itself(graph, etype) for etype in range(len(graph.adjacency))]
-        self.lists = AnswerLists(graph, model.linked, rivals, config.link)
+        self.lists = AnswerLists(graph, model.linked, rivals)
         self._pairs = PairSampler(graph)
         self._dtype = (
             torch.bfloat16 if uses_bfloat16(config, graph, world.device) else torch.float32
@@ -56,7 +57,7 @@ class Gradients:
         network, seed, scale = model.network, config.train.seed, self.steps_in_pass
         inner = slice(model.fixed, -model.fixed)
         model.module.zero_grad()
-        vectors, all_matrices = network(model.inputs), model.task.head.matrices()
+        vectors, all_matrices = network(model.inputs, self._dtype), model.task.head.matrices()
         matrices = all_matrices.detach().requires_grad_()
         matrices.grad, of_vectors = torch.zeros_like(matrices), torch.zeros_like(vectors)
         loss, of_rows = vectors.new_zeros(()), []
@@ -92,7 +93,7 @@ class Gradients:
             of_rows.append((group.nodes, rows.grad))
             loss += part
         del vectors
-        network.backward(model.inputs, of_vectors)
+        network.backward(model.inputs, of_vectors, self._dtype)
         for nodes, gradient in of_rows:
             assert network.rows.grad is not None
             add_rows_(network.rows.grad, nodes, gradient)
@@ -109,7 +110,8 @@ class BilinearTrainer(Fitting):
         self._gradients, self._settings = Gradients(model), model.task.config.train
         self._steps = link_steps(model.task.config, model.graph).in_epoch
         named: dict[str, Tensor] = dict(model.module.named_parameters())
-        self._adam = Adam({n: (p, Settings(0, _EPSILON, _BETAS)) for n, p in named.items()})
+        settings = Settings(0, _EPSILON, _SPREAD_BETAS if model.network.hops else _BETAS)
+        self._adam = Adam({name: (parameter, settings) for name, parameter in named.items()})
         validates = len(model.task.validation_nodes()) > 0
         embed = (lambda: model.embed((), 0)) if validates else None
         super().__init__(model.task, model.weights(), self._adam.state, embed)
