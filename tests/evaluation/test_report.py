@@ -150,7 +150,9 @@ def test_class_scores_agree_with_scikit_learn(multi_label):
     else:
         truth, chosen = rng.integers(0, 4, 200), scores.argmax(axis=1)
     found = ClassCounts.of(chosen[:, :3] if multi_label else chosen, truth, 4)
-    expected = reference.precision_recall_fscore_support(truth, chosen, zero_division=0)
+    expected = reference.precision_recall_fscore_support(
+        truth, chosen, average=None, zero_division=0
+    )
     shares = found.correct / np.maximum([found.predicted, found.support], 1)
     np.testing.assert_allclose([*shares, found.f1, found.support], expected)
     if not multi_label:

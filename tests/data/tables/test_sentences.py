@@ -27,12 +27,10 @@ def test_texts_are_encoded_once_and_again_by_embed(project, tmp_path, monkeypatc
     settings = {"nodes": {"paper": papers}, "labels": labels, "cache": tmp_path / "cache"}
 
     graph = project.read(**settings)
-    expected = encode([text for text in TEXTS if text])
-    expected = np.insert((expected - expected.mean(0)) / expected.std(0), 2, 0, axis=0)
     varied = np.ptp(encode(TEXTS[:2]), axis=0) > 1e-4  # a few of this model's columns are dead
-    np.testing.assert_allclose(
-        graph.nodes["paper"].features[:, varied], expected[:, varied], atol=1e-3
-    )
+    expected = encode([text for text in TEXTS if text])[:, varied]
+    expected = np.insert((expected - expected.mean(0)) / expected.std(0), 2, 0, axis=0)
+    np.testing.assert_allclose(graph.nodes["paper"].features[:, varied], expected, atol=1e-3)
     assert "Encoding 4 texts" in capsys.readouterr().out
 
     seen.clear()
@@ -49,7 +47,7 @@ def test_texts_are_encoded_once_and_again_by_embed(project, tmp_path, monkeypatc
     with pytest.raises(GahneError, match="not encoded by these weights"):
         project.read(encoders=graph.encoders, **settings)
     negated = project.read(**settings).nodes["paper"].features  # and so not from the cache
-    assert np.sum(negated[:2] * expected[:2]) < 0
+    np.testing.assert_allclose(negated[:, varied], -expected, atol=1e-3)
 
 
 @pytest.mark.parametrize(
