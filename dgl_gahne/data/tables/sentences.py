@@ -3,6 +3,8 @@
 import secrets
 import time
 from hashlib import blake2b
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +29,15 @@ _KEY = np.dtype("S16")
 def _load(name: str, folder: Path | None) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
-    except ImportError as error:
+    except Exception as error:  # beside a torch that is too old for it, a NameError
+        if find_spec("sentence_transformers") is None:
+            raise GahneError(
+                "An `encoder` needs the package sentence-transformers. In the clone, run: "
+                "pip install '.[text]'"
+            ) from error
         raise GahneError(
-            "An `encoder` needs the package sentence-transformers. In the clone, run: "
-            "pip install '.[text]'"
+            f"sentence-transformers does not load beside torch {version('torch')} ({error}). "
+            "Upgrade torch, or run: pip install 'transformers<5' 'sentence-transformers<6'"
         ) from error
     for pickled in folder.rglob("pytorch_model*.bin") if folder else ():
         if not any(pickled.parent.glob("*.safetensors")):
