@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 from pathlib import Path
@@ -13,6 +14,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that no worker is left alone with one at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks the million objects of the imported libraries
 
 
 @pytest.fixture(autouse=True, scope="session")
