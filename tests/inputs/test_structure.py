@@ -38,21 +38,30 @@ def test_a_few_new_nodes_leave_the_old_vectors_nearly_unmoved(tmp_path):
     assert not after["paper"].drop(old.index).duplicated().any()
 
 
+def shuffled_friends(count, seed):
+    rng, (edges,) = np.random.default_rng(seed), friends(count, 0, seed).relations
+    number = rng.permutation(count)
+    made = dgl_gahne.dgl.graph((number[edges.src], number[edges.dst]), num_nodes=count)
+    labels = torch.from_numpy(np.argsort(number) % 4)
+    made.ndata["label"] = labels
+    made.ndata["feat"] = (
+        torch.eye(4)[labels] + torch.from_numpy(rng.normal(0, 0.6, (count, 4))).float()
+    )
+    return made
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    output = tmp_path_factory.mktemp("run")
+    return dgl_gahne.train(None, f"output={output}", graph=shuffled_friends(2000, 0))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [2000, 1200])
-def test_another_graph_with_the_same_numbers_is_embedded_from_its_features(count, tmp_path, capsys):
-    def graph(count, seed):
-        rng, (edges,) = np.random.default_rng(seed), friends(count, 0, seed).relations
-        number = rng.permutation(count)
-        made = dgl_gahne.dgl.graph((number[edges.src], number[edges.dst]), num_nodes=count)
-        labels = torch.from_numpy(np.argsort(number) % 4)
-        made.ndata["label"] = labels
-        made.ndata["feat"] = (
-            torch.eye(4)[labels] + torch.from_numpy(rng.normal(0, 0.6, (count, 4))).float()
-        )
-        return made
-
-    run = dgl_gahne.train(None, f"output={tmp_path / 'run'}", graph=graph(2000, 0))
-    predicted = run.embed(tmp_path / "out", graph=(other := graph(count, 1))).predictions()
+def test_another_graph_with_the_same_numbers_is_embedded_from_its_features(
+    run, count, tmp_path, capsys
+):
+    other = shuffled_friends(count, 1)
+    predicted = run.embed(tmp_path / "out", graph=other).predictions()
     assert np.mean(predicted["prediction"].to_numpy() == other.ndata["label"].numpy()) > 0.85
     assert "all its nodes count as new" in capsys.readouterr().out

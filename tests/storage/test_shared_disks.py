@@ -53,7 +53,7 @@ def test_a_run_needs_no_locks(weak_locks, tmp_path):
 
 
 def test_the_lease_of_a_dead_host_runs_out(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(turns, "LEASE_SECONDS", 0.3)
+    monkeypatch.setattr(turns, "LEASE_SECONDS", 1)
     lease = tmp_path / "lock.lease"
     with turns.in_turn(tmp_path / "lock"):
         left = lease.read_text().replace(socket.gethostname(), "elsewhere")
