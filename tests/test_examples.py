@@ -18,8 +18,8 @@ from dgl_gahne.cli import main
 from tests.support.jobs import (
     assert_same_vectors,
     finish,
+    fork,
     metrics,
-    start,
     torchrun_command,
     train_arguments,
     write_project,
@@ -136,17 +136,17 @@ def test_a_task_and_a_model_from_outside_the_package(tmp_path):
     def train(name, *settings):
         return script, "train", *train_arguments(config, tmp_path / name, *settings)
 
-    assert "valid mae" in finish(start(sys.executable, *train("one", *both)))
+    assert "valid mae" in finish(fork(sys.executable, *train("one", *both)))
     assert "Validation MAE" in (tmp_path / "one/report.html").read_text()
-    finish(start(*torchrun_command(2, *train("two", *both))))
-    finish(start(sys.executable, script, "embed", tmp_path / "two", "--out", tmp_path / "out"))
+    finish(fork(*torchrun_command(2, *train("two", *both))))
+    finish(fork(sys.executable, script, "embed", tmp_path / "two", "--out", tmp_path / "out"))
     assert_same_vectors(tmp_path / "one/embeddings", tmp_path / "out", 1e-3)
     assert len(pd.read_parquet(tmp_path / "out/degrees.parquet")) == len(papers)
 
     # Each also learns beside a built-in partner.
     longer = "model={layers: 1, dropout: 0}", "train.epochs=100", "train.lr=0.05"
-    finish(start(sys.executable, *train("task", *longer, "task=degree", "model.name=rgcn")))
+    finish(fork(sys.executable, *train("task", *longer, "task=degree", "model.name=rgcn")))
     spread = np.abs(np.log1p(degrees) - np.log1p(np.median(degrees))).mean()
     assert metrics(tmp_path / "task")["test"]["mae"] < 0.7 * spread
-    finish(start(sys.executable, *train("model", *longer, "model.name=sgc")))
+    finish(fork(sys.executable, *train("model", *longer, "model.name=sgc")))
     assert metrics(tmp_path / "model")["valid"]["accuracy"] > 0.8

@@ -19,6 +19,7 @@ from tests.support.jobs import (
     assert_identical_runs,
     assert_same_vectors,
     finish,
+    fork,
     free_port,
     last_state,
     metrics,
@@ -95,6 +96,7 @@ def three_ranks(project, tmp_path_factory):
         training(project, folder / "unbroken", *NOISY),
         training(project, folder / "continued", *NOISY, "train.epochs=2"),
         training(project, folder / "continued", *NOISY),
+        ["embed", folder / "gated-mean", "--out", folder / "export", "export.batch_size=5"],
     ]
     run_ranks(3, jobs, "spy", folder)
     return folder
@@ -144,10 +146,11 @@ def test_three_ranks_continue_bit_for_bit(three_ranks):
     assert_identical_runs(three_ranks / "unbroken", three_ranks / "continued")
 
 
-def test_exports_agree_for_any_batch_size_and_rank_count(two_ranks, tmp_path):
+def test_exports_agree_for_any_batch_size_and_rank_count(two_ranks, three_ranks, tmp_path):
+    assert_same_vectors(three_ranks / "gated-mean" / "embeddings", three_ranks / "export")
     run = two_ranks / "attention-learned"
     assert main(["embed", str(run), "--out", str(tmp_path / "1"), "export.batch_size=1"]) == 0
-    finish(start(*torchrun_command(3, EMBED, run, "--out", tmp_path / "3", "export.batch_size=5")))
+    finish(fork(*torchrun_command(3, EMBED, run, "--out", tmp_path / "3", "export.batch_size=5")))
     assert_same_vectors(run / "embeddings", tmp_path / "1")
     assert_same_vectors(run / "embeddings", tmp_path / "3")
 
@@ -163,7 +166,7 @@ def test_a_run_continues_with_another_rank_count(project, two_ranks, tmp_path, c
 
 def test_more_ranks_than_gpus_is_said_once_before_any_collective(project, tmp_path):
     job = training(project, tmp_path / "run", "train.device=auto")
-    output = run_ranks(2, [job], "one-gpu", succeeds=False)
+    output = run_ranks(2, [job], "one-gpu", succeeds=False, by=fork)
     assert output.count("runs 2 rank(s) and torch sees 1 GPU(s)") == 1
     assert "reached the rendezvous" not in output
 
@@ -182,16 +185,16 @@ def test_one_rank_fails_all_end_and_the_run_resumes(
     # The timer saves after every step, however slow this disk's saves are.
     timer = f"train.checkpoint_seconds={300 if fault == 'terminate' else 0}"
     job = training(project, tmp_path / "run", *NOISY, timer)
-    output = run_ranks(2, [job], fault, tmp_path, succeeds=False)
+    output = run_ranks(2, [job], fault, tmp_path, succeeds=False, by=fork)
     assert time.time() - float((tmp_path / "struck").read_text()) < 20  # not the 600 s time-out
     assert len(re.findall(cause, output)) == 1
-    assert f"Resuming after {resumes_from}" in run_ranks(2, [job])
+    assert f"Resuming after {resumes_from}" in run_ranks(2, [job], by=fork)
     assert_identical_runs(two_ranks / "noisy", tmp_path / "run")
 
 
 def test_ranks_wait_for_a_preparation_longer_than_the_time_out(tmp_path):
     job = training(write_project(tmp_path / "data"), tmp_path / "run", "train.timeout_seconds=4")
-    run_ranks(2, [job], "slow-first-rank", tmp_path)
+    run_ranks(2, [job], "slow-first-rank", tmp_path, by=fork)
     assert len(metrics(tmp_path / "run")["epoch_seconds"]) == 3
 
 
@@ -201,7 +204,7 @@ def test_ranks_wait_for_an_export_whose_sync_outlasts_the_time_out(project, tmp_
         "train.epochs=1",
         "train.timeout_seconds=2",
     ]  # ranks score links together
-    run_ranks(2, [training(project, tmp_path / "run", *settings)], "slow-export-sync")
+    run_ranks(2, [training(project, tmp_path / "run", *settings)], "slow-export-sync", by=fork)
     assert metrics(tmp_path / "run")["test"]["mrr"] > 0
 
 
@@ -241,7 +244,7 @@ def test_two_agents_train_as_one_job_and_restart_after_a_kill(two_ranks, tmp_pat
         runs.append((tmp_path if shared_output else host) / "run")
         job = training(write_project(host / "data"), runs[-1], *NOISY, "export.batch_size=16")
         arguments = worker_arguments([job], "none" if shared_output else "kill", tmp_path)
-        agents.append(start(*TORCHRUN, *options, *arguments, GAHNE_CACHE=str(host / "cache")))
+        agents.append(fork(*TORCHRUN, *options, *arguments, GAHNE_CACHE=str(host / "cache")))
     try:
         output = "".join([finish(agent) for agent in agents])
     finally:

@@ -8,8 +8,8 @@ from tests.support.jobs import (
     ROOT,
     TRAIN,
     finish,
+    fork,
     metrics,
-    start,
     torchrun_command,
     train_arguments,
     train_here,
@@ -24,7 +24,7 @@ def test_dblp_on_two_ranks(shared_data, tmp_path):
     arguments = train_arguments(
         CONFIGS / "dblp.yaml", tmp_path, f"data.root={shared_data / 'dblp'}"
     )
-    finish(start(*torchrun_command(2, TRAIN, *arguments, "train.device=cpu")))
+    finish(fork(*torchrun_command(2, TRAIN, *arguments, "train.device=cpu")))
     assert metrics(tmp_path)["test"]["accuracy"] >= 0.92
     counts = {name: len(frame) for name, frame in vectors(tmp_path / "embeddings").items()}
     assert counts == {"author": 14_475, "paper": 14_376, "venue": 20, "term": 8_920}

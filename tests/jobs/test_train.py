@@ -29,8 +29,8 @@ from tests.support.jobs import (
     ROOT,
     assert_identical_runs,
     finish,
+    fork,
     metrics,
-    start,
     torchrun_command,
     train_arguments,
     train_here,
@@ -285,7 +285,7 @@ def test_generated_ogbn_mag_runs_to_embeddings_and_says_that_it_is_generated(tmp
     write_generated("ogbn-mag", tmp_path, 0.004)
     config, run = ROOT / "configs" / "ogb_mag.yaml", tmp_path / "run"
     arguments = train_arguments(config, run, f"data.root={tmp_path}", "train.epochs=8")
-    output = finish(start(*torchrun_command(1, TRAIN_SCRIPT, *arguments)))
+    output = finish(fork(*torchrun_command(1, TRAIN_SCRIPT, *arguments)))
     assert "(generated data)" in output and "\x1b" not in output
     assert metrics(run)["generated"] and metrics(run)["test"]["accuracy"] > 0.4
     assert '"generated": true' in (run / "embeddings" / "manifest.json").read_text()

@@ -120,7 +120,9 @@ def test_a_run_that_stops_within_an_epoch_ends_as_an_unbroken_one(
 
 def test_a_killed_process_resumes(shop, tmp_path, capsys):
     run, chosen = tmp_path / "run", ("walks.per_node=60", "train.checkpoint_seconds=0")
-    process = jobs.start(sys.executable, jobs.TRAIN, *jobs.train_arguments(shop, run, *chosen))
+    job = ["train", *jobs.train_arguments(shop, run, *chosen)]
+    # It cannot finish before the kill, however late that comes.
+    process = jobs.fork(sys.executable, *jobs.worker_arguments([job], "endless-export", tmp_path))
     try:
         jobs.wait_for(lambda: any(run.glob("checkpoints/epoch-*.safetensors")), process)
     finally:

@@ -2,10 +2,12 @@
 
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ import yaml
 from safetensors.torch import load_file
 
 from dgl_gahne.cli import main
+from tests.support.forked import Forked
 
 ROOT = Path(__file__).resolve().parents[2]
 TRAIN, EMBED = ROOT / "launch" / "train.py", ROOT / "launch" / "embed.py"
@@ -75,9 +78,11 @@ def train_here(config, output, *overrides):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the system hands out, which any socket may get before torchrun binds."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := 20_000 + secrets.randbelow(10_000)))
+            return port
 
 
 def start(*command, **environment):
@@ -89,6 +94,11 @@ def start(*command, **environment):
         stderr=subprocess.STDOUT,
         text=True,
     )
+
+
+def fork(*command, **environment):
+    """As `start`, without the seconds of imports. forked.py says where it will not do."""
+    return Forked(command, os.environ | {"GLOO_SOCKET_IFNAME": "lo"} | environment)
 
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run"]
@@ -113,8 +123,8 @@ def worker_arguments(jobs, patch="none", folder=""):
     return [WORKER, patch, folder, json.dumps(jobs, default=str)]
 
 
-def run_ranks(ranks, jobs, patch="none", folder="", succeeds=True):
-    return finish(start(*torchrun_command(ranks, *worker_arguments(jobs, patch, folder))), succeeds)
+def run_ranks(ranks, jobs, patch="none", folder="", succeeds=True, by=start):
+    return finish(by(*torchrun_command(ranks, *worker_arguments(jobs, patch, folder))), succeeds)
 
 
 def wait_for(condition, process):

@@ -1,5 +1,6 @@
 """worker.py PATCH FOLDER JOBS: runs `gahne` commands as one rank, with a spy or a fault set up."""
 
+import gc
 import json
 import os
 import signal
@@ -15,6 +16,7 @@ from safetensors.torch import save_file
 from dgl_gahne.cli import main
 from dgl_gahne.data import tables
 from dgl_gahne.inference.layerwise import NetworkModel
+from dgl_gahne.jobs import train
 from dgl_gahne.runtime import memory, ranks
 from dgl_gahne.storage import files
 from dgl_gahne.tasks.classification import Classification
@@ -95,12 +97,12 @@ def slow_export_sync():
     before(files, "publish", lambda _, path: time.sleep(3 * (path.name == "embeddings")))
 
 
-def endless_validation():
+def hang_before(owner, name):
     def hang(*_):
-        (FOLDER / "validating").touch()
+        (FOLDER / "hanging").touch()
         time.sleep(100)
 
-    before(Trainer, "_validate", hang)
+    before(owner, name, hang)
 
 
 models = {}
@@ -110,13 +112,15 @@ models = {}
     "one-gpu": one_gpu,
     "slow-first-rank": slow_first_rank,
     "slow-export-sync": slow_export_sync,
-    "endless-validation": endless_validation,
+    "endless-validation": lambda: hang_before(Trainer, "_validate"),
+    "endless-export": lambda: hang_before(train, "write_export"),
     "raise": lambda: at_step(12, fail),
     "outgrow-memory": lambda: at_step(12, outgrow_memory),
     "kill": lambda: at_step(12, lambda: os.kill(os.getpid(), signal.SIGKILL)),
     "terminate": lambda: at_step(12, lambda: os.kill(os.getpid(), signal.SIGTERM)),
 }[PATCH]()
 for job_number, job in enumerate(JOBS):
+    gc.freeze()  # a job ends with a collection, which need not walk the libraries' objects
     if status := main(job):
         sys.exit(status)
     for name in Path("/proc/self/task").glob("*/comm"):

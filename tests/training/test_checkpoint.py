@@ -18,8 +18,8 @@ from dgl_gahne.training.trainer import Step, Trainer
 from tests.support.jobs import (
     assert_identical_runs,
     finish,
+    fork,
     last_state,
-    start,
     torchrun_command,
     train_arguments,
     train_here,
@@ -84,8 +84,8 @@ def test_torchrun_kills_a_long_validation_and_the_epoch_is_kept(
 ):
     job = ["train", *train_arguments(project, tmp_path / "run", *NOISY)]
     command = torchrun_command(1, *worker_arguments([job], "endless-validation", tmp_path))
-    launcher = start(*command, TORCH_ELASTIC_SHUTDOWN_TIMEOUT="0")
-    wait_for((tmp_path / "validating").exists, launcher)
+    launcher = fork(*command, TORCH_ELASTIC_SHUTDOWN_TIMEOUT="0")
+    wait_for((tmp_path / "hanging").exists, launcher)
     launcher.terminate()
     finish(launcher, succeeds=False)
     assert launcher.returncode == 1
@@ -178,7 +178,7 @@ def test_a_failure_names_its_cause_and_loses_nothing(
 
 def test_a_job_that_outgrows_memory_says_so_before_it_is_killed(project, unbroken, tmp_path):
     job = ["train", *train_arguments(project, tmp_path / "run", *NOISY)]
-    worker = start(sys.executable, *worker_arguments([job], "outgrow-memory", tmp_path))
+    worker = fork(sys.executable, *worker_arguments([job], "outgrow-memory", tmp_path))
     assert "error: Out of memory (the job holds" in finish(worker, succeeds=False)
     assert_identical_runs(train_here(project, tmp_path / "run", *NOISY), unbroken)
 
