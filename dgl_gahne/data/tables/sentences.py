@@ -37,7 +37,7 @@ def _load(name: str, folder: Path | None) -> Any:
             ) from error
         raise GahneError(
             f"sentence-transformers does not load beside torch {version('torch')} ({error}). "
-            "Upgrade torch, or run: pip install 'transformers<5' 'sentence-transformers<6'"
+            "Upgrade torch, or run: pip uninstall kernels && pip install 'transformers<5.4'"
         ) from error
     for pickled in folder.rglob("pytorch_model*.bin") if folder else ():
         if not any(pickled.parent.glob("*.safetensors")):
