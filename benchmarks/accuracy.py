@@ -1,6 +1,6 @@
 """Scores, time and memory on the real data sets, with only `data` set.
 
-python -m benchmarks.accuracy SHARED FOLDER [name ...] [--split valid] [--set key=value]
+python -m benchmarks.accuracy DATA FOLDER [name ...] [--split valid] [--set key=value]
 
 Every run starts from the tables with an empty cache, and ends with the export and the report.
 Choose settings with `--split valid`, which shows no test score.

@@ -1,6 +1,6 @@
 """The rival on debian: logistic regression on TF-IDF words and neighbours' ids, from the tables.
 
-python -m benchmarks.debian_logistic SHARED [labels ...]
+python -m benchmarks.debian_logistic DATA [labels ...]
 
 C and the weight of the words are chosen on validation.
 """

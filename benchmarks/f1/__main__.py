@@ -1,6 +1,6 @@
 """The shipped Formula 1 configs over some seeds, beside gradient boosting.
 
-python -m benchmarks.f1 SHARED FOLDER [task ...] [--split valid] [--set key=value]
+python -m benchmarks.f1 DATA FOLDER [task ...] [--split valid] [--set key=value]
 
 Every run starts from the tables with an empty cache, and ends with the export and the report.
 Choose settings with `--split valid`, which shows no test score.

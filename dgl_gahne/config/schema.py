@@ -140,7 +140,9 @@ class LinkConfig(Section):
         le=65_536,
     )
     asymmetric: bool = Field(
-        True, description="If false, a network scores links by DistMult, as in earlier runs."
+        True,
+        description="If false, a network scores links by DistMult, as stored runs of format "
+        "version 1 do.",
     )
     hops: int = chosen(
         2,
