@@ -84,7 +84,8 @@ class TrainConfig(Section):
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         "auto",
         description="Arithmetic of training steps; weights, scores and exports are always "
-        "float32. `auto` is bfloat16 on a large graph where the hardware has it.",
+        "float32. `auto` is bfloat16 where the hardware has it, on a large graph or, for "
+        "`bilinear`, above 50,000 edges.",
     )
     device: Literal["auto", "cpu", "cuda"] = Field(
         "auto", description="`auto` takes a GPU a rank when torch sees any."

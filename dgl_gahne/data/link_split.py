@@ -27,15 +27,10 @@ _TRIES_AN_EDGE = 20
 _MOST_OF_NEW = 0.15  # of the pairs that an earlier run has not seen, for each split
 
 
-def require_relations(schema: Schema, key: str, wanted: list[str]) -> None:
-    names = [channel.relation for channel in schema.channels]
-    for name in set(wanted) - set(names):
-        raise GahneError(f"{key}: there is no relation '{name}'. {suggest(name, names)}")
-
-
 def predicted_relations(schema: Schema, config: LinkConfig) -> tuple[int, ...]:
-    require_relations(schema, "link.relations", config.relations or [])
     names = [channel.relation for channel in schema.channels]
+    for name in set(config.relations or []) - set(names):
+        raise GahneError(f"link.relations: there is no relation '{name}'. {suggest(name, names)}")
     wanted = config.relations or names
     return tuple(c for c in sorted(set(schema.relation_of)) if names[c] in wanted)
 
@@ -199,6 +194,13 @@ def _split(
         _write_graph(unfinished, graph, predicted, shares)
 
     return _built_once(folder, read, write)
+
+
+def without_given_links(graph: PreparedGraph, config: LinkConfig) -> PreparedGraph:
+    """Leaves out the edges that repeat one which a given split holds out, as training does."""
+    if graph.links_by_date:
+        return graph
+    return _split(graph, predicted_relations(graph.schema, config), [0.0, 0.0])[0]
 
 
 def _links_two_nodes(graph: PreparedGraph, channel: int) -> bool:

@@ -113,13 +113,15 @@ class Schema:
             raise GahneError(f"There is no node type '{name}'. {suggest(name, self.node_types)}")
         return self.node_types.index(name)
 
+    def channels_named(self, name: str, key: str) -> list[int]:
+        """By their relation's name or their own. `key` is the setting that asks."""
+        if found := [t for t, c in enumerate(self.channels) if name in (c.relation, str(c))]:
+            return found
+        names = [str(c) if " " in name else c.relation for c in self.channels]
+        raise GahneError(f"{key}: there is no channel '{name}'. {suggest(name, names)}")
+
     def channel_number(self, name: str) -> int:
-        """By its relation's name or its own."""
-        found = [t for t, c in enumerate(self.channels) if name in (c.relation, str(c))]
-        if not found:
-            hint = suggest(name, [channel.relation for channel in self.channels])
-            raise GahneError(f"model.channel: there is no channel '{name}'. {hint}")
-        if len(found) > 1:
+        if len(found := self.channels_named(name, "model.channel")) > 1:
             names = ", ".join(f"'{self.channels[t]}'" for t in found)
             raise GahneError(f"model.channel: '{name}' fits several channels. Choose from {names}.")
         return found[0]

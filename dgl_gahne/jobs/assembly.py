@@ -9,6 +9,7 @@ import torch
 
 from dgl_gahne.config.registry import MODELS, TASKS
 from dgl_gahne.config.schema import Config
+from dgl_gahne.data.link_split import without_given_links
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
@@ -220,6 +221,8 @@ def trained_model(
     changed = graph.fingerprint != spec.fingerprint
     structure = tensors.get(STRUCTURE)
     if changed:
+        if has_task(config) and trains_links(config):
+            graph = without_given_links(graph, config.link)
         spec, structure = _matched(run, spec, graph, structure)
         graph = replace(graph, generated=graph.generated or spec.generated)
         # One pass over the features needs no cache, and gives the same result.

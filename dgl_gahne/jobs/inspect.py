@@ -22,6 +22,7 @@ from dgl_gahne.jobs.assembly import GraphLoader, training_graph
 from dgl_gahne.jobs.link_results import link_warnings
 from dgl_gahne.jobs.sizing import Sizes, estimate
 from dgl_gahne.jobs.summary import GENERATED, describe_leak, input_of, some_of
+from dgl_gahne.jobs.warm_start import warm_start
 from dgl_gahne.training.defaults import has_task, input_plan, resolve, task_of
 
 _MOST_ROWS = 30
@@ -147,8 +148,14 @@ def _shortages(graph: PreparedGraph, sizes: Sizes) -> Iterable[str]:
 
 
 def inspect(config: Config, load_graph: GraphLoader = prepare, frames: Any = None) -> str:
+    given, warnings = config, []
+    try:
+        if earlier := warm_start(given):
+            config, load_graph = earlier.config, earlier.graph_loader(load_graph)
+    except GahneError as error:
+        warnings.append(f"Training would stop: {error}")
     graph = load_graph(config.data)
-    warnings = list(map(describe_leak, find_leaks(graph)))
+    warnings += map(describe_leak, find_leaks(graph))
     if config.data.source == "tables":
         warnings += undeclared_dates(config.data, graph, frames)
     shallow, labels = not has_task(config), graph.labels
@@ -175,7 +182,7 @@ def inspect(config: Config, load_graph: GraphLoader = prepare, frames: Any = Non
         sizes, exported = estimate(graph, plan, resolved), config.export.types
         counts = [graph.counts[graph.schema.type_number(name)] for name in exported or ()]
         nodes = graph.num_nodes if exported is None else sum(counts)
-        sections.append(_list("Chosen for this graph", _automatic_choices(config, resolved)))
+        sections.append(_list("Chosen for this graph", _automatic_choices(given, resolved)))
         sections.append(_needs(sizes, 4 * nodes * resolved.model.hidden))
         warnings += _shortages(graph, sizes)
     return "\n\n".join(filter(None, [*sections, _list("Warnings", warnings) or "No warnings."]))

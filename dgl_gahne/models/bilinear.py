@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from dgl_gahne.config.schema import Config, LinkConfig
-from dgl_gahne.data.link_split import require_relations
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.link_scores import widened
 from dgl_gahne.graph.prepared import NodeVectors, PreparedGraph
@@ -100,10 +99,6 @@ class Bilinear(Method, Model):
 
     @classmethod
     def resolve(cls, config: Config, graph: PreparedGraph) -> Config:
-        unknown = [
-            name for name in config.link.not_spread if not left_unspread(graph.schema, [name])
-        ]
-        require_relations(graph.schema, "link.not_spread", unknown)
         if config.model.hidden < 4:
             raise GahneError("model.hidden: the bilinear model needs 4 or more columns.")
         if not config.link.asymmetric:

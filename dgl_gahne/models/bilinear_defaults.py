@@ -38,8 +38,8 @@ def _crowded(schema: Schema) -> set[int]:
 
 def left_unspread(schema: Schema, names: list[str]) -> set[int]:
     """The relations in `link.not_spread`, which has names, or titles such as `a -name- b`."""
-    relations = {c: schema.channels[c] for c in schema.relation_of}
-    return {c for c, each in relations.items() if each.relation in names or str(each) in names}
+    channels = (c for name in names for c in schema.channels_named(name, "link.not_spread"))
+    return {schema.relation_of[channel] for channel in channels}
 
 
 def _names(schema: Schema, relations: set[int]) -> list[str]:
@@ -91,7 +91,8 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     is_tiny = graph.num_nodes <= _TINY_NODES and graph.num_edges <= 2 * _TINY_EDGES
     hidden = (128 if hops and not is_tiny else 256) // (1 if graph.is_small else 2)
     is_warm = config.train.start_from is not None
-    half_life = math.ceil(_HALF_LIFE_STEPS / (2 if is_warm else 1) / steps)
+    given = config.train.lr_half_life if "lr_half_life" in config.train.model_fields_set else None
+    half_life = math.ceil(given or _HALF_LIFE_STEPS / (2 if is_warm else 1) / steps)
     return {
         "model.hidden": 512 if is_knowledge and graph.is_small and not hops else hidden,
         "link.hops": hops,

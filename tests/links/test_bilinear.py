@@ -225,9 +225,15 @@ def test_the_likeness_of_linked_nodes_is_judged_without_held_out_edges(monkeypat
     assert [own.edge_counts[0] < 0.91 * graph.edge_counts[0] for own in judged] == [True]
 
 
+def test_patience_and_epochs_follow_a_given_half_life():
+    config = load_config({"data": {"source": "memory"}}, ["task=link", "train.lr_half_life=5"])
+    train = resolve(config, prepared(academic())).train
+    assert (train.patience, train.epochs) == (5, 20)
+
+
 def test_an_unknown_relation_is_refused():
     config = load_config({"data": {"source": "memory"}}, ["task=link", "link.not_spread=[cite]"])
-    with pytest.raises(GahneError, match="not_spread: there is no relation 'cite'"):
+    with pytest.raises(GahneError, match=r"not_spread: there is no channel 'cite'.*'cites'"):
         resolve(config, prepared(academic()))
 
 

@@ -58,6 +58,14 @@ def test_settings_that_do_not_fit_the_earlier_run_are_refused(earlier, tmp_path,
         train(tmp_path, f"train.start_from={earlier}", setting)
 
 
+def test_inspect_shows_the_inherited_settings_or_why_there_are_none(earlier, tmp_path):
+    def inspected(start):
+        return dgl_gahne.inspect(CONFIG, f"train.start_from={start}", frames=frames())
+
+    assert "link.relations = ['a']" in inspected(earlier)
+    assert "Training would stop: train.start_from" in inspected(tmp_path / "absent")
+
+
 def test_it_needs_the_list_of_the_earlier_links(earlier, tmp_path):
     bare = shutil.copytree(earlier, tmp_path / "bare", ignore=shutil.ignore_patterns("embeddings"))
     with pytest.raises(GahneError, match=r"links\.safetensors is missing"):
