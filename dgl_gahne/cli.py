@@ -1,15 +1,30 @@
 """The `gahne` command. Heavy imports wait until the arguments and the config have been checked."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from dgl_gahne.errors import GahneError
 from dgl_gahne.runtime import failures, watchdog
 from dgl_gahne.runtime.console import printable
+
+
+@contextmanager
+def _loading_torch() -> Iterator[None]:
+    """Its million objects all stay, so looking for garbage among them would waste a second."""
+    is_first = "torch" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.freeze()
+        gc.enable()
 
 
 def _init(arguments: argparse.Namespace) -> None:
@@ -22,7 +37,8 @@ def _train(arguments: argparse.Namespace) -> None:
     from dgl_gahne.config.loading import load_config
 
     config = load_config(arguments.config, arguments.overrides)
-    from dgl_gahne.jobs.train import train
+    with _loading_torch():
+        from dgl_gahne.jobs.train import train
 
     train(config, arguments.config.stem)
 
@@ -34,7 +50,8 @@ def _embed(arguments: argparse.Namespace) -> None:
     run = RunFolder.open(arguments.run)
     arguments.overrides += as_of_override(arguments.as_of)
     load_config(run.config, arguments.overrides)
-    from dgl_gahne.jobs.embed import embed
+    with _loading_torch():
+        from dgl_gahne.jobs.embed import embed
 
     embed(run, arguments.out, arguments.overrides)
 
@@ -43,7 +60,8 @@ def _inspect(arguments: argparse.Namespace) -> None:
     from dgl_gahne.config.loading import load_config
 
     config = load_config(arguments.config, arguments.overrides)
-    from dgl_gahne.jobs.inspect import inspect
+    with _loading_torch():
+        from dgl_gahne.jobs.inspect import inspect
 
     print(printable(inspect(config)))
 
