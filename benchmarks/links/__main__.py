@@ -64,7 +64,9 @@ def gowalla(bench: Bench) -> None:
     users, items = (pd.Index(train[end].unique()) for end in ("user", "item"))
     known, wanted = (als.matrix_of(part, users, items) for part in (train, test))
     config = bench.config("gowalla", train, PAIRS)
-    for name, *settings in (["short", "train.epochs=3"], ["default"]):
+    # Like ALS, `unscored` holds nothing out. It takes the steps of `short` and of its restoring.
+    unscored = ["unscored", "train.epochs=6", "link.valid=0", "link.test=0"]
+    for name, *settings in (unscored, ["short", "train.epochs=3"], ["default"]):
         run = bench.train(name, config, *settings)[0]
         vectors = run.embeddings.queries("user", "has", users), run.embeddings.array("item", items)
         show(f"{name}: test", shown(als.list_scores(*vectors, known, wanted)))
