@@ -8,16 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
 from dgl_gahne.ops.indices import among, distinct, spans
-from dgl_gahne.ops.sparse import as_tensor
-from dgl_gahne.runtime.dgl_import import dgl, dgl_thread
+from dgl_gahne.runtime.dgl_import import dgl_thread
+from dgl_gahne.sampling.draws import EdgeDraws
 
 
 @dataclass
@@ -53,30 +51,6 @@ def members_among(adjacency: Adjacency, nodes: np.ndarray) -> Members:
     return Members(nodes.take(positions), positions)
 
 
-def heterograph(graph: PreparedGraph) -> Any:
-    """The graph in DGL, over the mapped arrays. Types and edge types are named by their numbers."""
-    edges = {}
-    for index, (etype, adjacency) in enumerate(
-        zip(graph.schema.etypes, graph.adjacency, strict=True)
-    ):
-        indptr, sources = as_tensor(adjacency.indptr), as_tensor(adjacency.sources)
-        # With no edge ids given, an edge's id is its position in `sources`.
-        edges[str(etype.src), str(index), str(etype.dst)] = ("csc", (indptr, sources, sources[:0]))
-    counts = {str(node_type): count for node_type, count in enumerate(graph.counts)}
-    return dgl.heterograph(edges, counts)
-
-
-def _draw(relation: Any, seeds: dict[str, Tensor], fanout: int, seed: int | None) -> np.ndarray:
-    """The places of the drawn edges, grouped by node in the order of `seeds`."""
-    if seed is not None:
-        dgl.seed(seed)
-    # A single draw is the same with replacement, and then needs no pass over a node's edges.
-    frontier = dgl.sampling.sample_neighbors(
-        relation, seeds, fanout, replace=fanout == 1, copy_ndata=False
-    )
-    return frontier.edata[dgl.EID].numpy()
-
-
 class _Step(threading.local):
     """What holds for the batch that a thread is building."""
 
@@ -106,10 +80,10 @@ class NeighbourSampler:
         self._step.generator = random.Random(seed)
 
     @cached_property
-    def _relations(self) -> list[Any]:
-        """A view of the heterograph for each edge type, since later hops give each other nodes."""
-        whole = heterograph(self.graph)
-        return [whole[str(index)] for index in range(len(self.graph.adjacency))]
+    def _draws(self) -> list[EdgeDraws]:
+        graph = self.graph
+        etypes = zip(graph.schema.etypes, graph.adjacency, strict=True)
+        return [EdgeDraws(adjacency, graph.counts[etype.src]) for etype, adjacency in etypes]
 
     def incoming(
         self, nodes: Sequence[np.ndarray], fanout: int | None, order: int
@@ -176,10 +150,8 @@ class NeighbourSampler:
         available = indptr.take(members.nodes + 1) - starts
         if fanout is None or available.max(initial=0) <= fanout:
             return _Pick(members, starts, available, available, None)
-        into = str(self.graph.schema.etypes[index].dst)
-        seeds = {into: torch.from_numpy(members.nodes.astype(starts.dtype))}
         seed = self._step.generator.getrandbits(31) if self._step.generator else None
-        frontier = dgl_thread().submit(_draw, self._relations[index], seeds, fanout, seed)
+        frontier = dgl_thread().submit(self._draws[index], members.nodes, fanout, seed)
         return _Pick(members, starts, available, np.minimum(available, fanout), frontier)
 
     def _etype(self, index: int, pick: _Pick) -> InEdges:

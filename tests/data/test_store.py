@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
+from dgl_gahne import dgl
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data import csc, store
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph import prepared as prepared_module
-from dgl_gahne.sampling.neighbours import heterograph
+from dgl_gahne.sampling.draws import EdgeDraws
 from tests.support.graphs import academic, all_nodes, assembled, infer, prepared, randomised
 from tests.support.jobs import write_project
 
@@ -34,10 +35,24 @@ def test_dgl_samples_from_64_bit_indices(monkeypatch):
 def test_the_heterograph_holds_the_edges_and_copies_nothing():
     data = academic()
     graph = prepared(data)
-    writes = heterograph(graph)["1"]
+    writes = EdgeDraws(graph.adjacency[1], graph.counts[graph.schema.etypes[1].src]).graph
     assert writes.adj_tensors("csc")[1].data_ptr() == graph.adjacency[1].sources.ctypes.data
     found = sorted(zip(*(ends.tolist() for ends in writes.edges()), strict=True))
     assert found == sorted(zip(data.relations[0].src, data.relations[0].dst, strict=True))
+
+
+@pytest.mark.parametrize("fanout", [1, 2, 50])
+def test_a_draw_is_the_one_that_dgls_own_sampler_makes(fanout):
+    graph = prepared(academic())
+    for etype, adjacency in zip(graph.schema.etypes, graph.adjacency, strict=True):
+        draws = EdgeDraws(adjacency, graph.counts[etype.src])
+        nodes = np.flatnonzero(adjacency.degree).astype(np.int32)
+        drawn = draws(nodes, fanout, seed=7)
+        dgl.seed(7)
+        sample = dgl.sampling.sample_neighbors(
+            draws.graph, {"into": nodes}, fanout, replace=fanout == 1
+        )
+        assert drawn.tolist() == sample.edata[dgl.EID].tolist()
 
 
 def test_an_outdated_store_is_removed_once_no_job_uses_it(tmp_path):
