@@ -16,7 +16,7 @@ from dgl_gahne.runtime.transfer import Rows, gathered
 # On a CPU, oneDNN compiles a bfloat16 kernel for each new shape, which takes ten times as long as
 # the product. So it gets only such row counts as a batch size has.
 _ROW_MULTIPLE = 256
-_LARGEST_TILED = 1 << 19  # the kernels read a whole weight for each tile, so it must stay in cache
+_LARGEST_TILED = 1 << 18  # the kernels read a whole weight for each tile, so it must stay in cache
 _FEWEST_TILES, _FEWEST_COLUMNS = 8, 32  # for masks that a tile's rows share
 
 
