@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import cache
 from typing import Any
 
 from dgl_gahne.config.schema import Config
@@ -53,6 +54,7 @@ def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[int]:
     """Spreading makes linked nodes alike, which the ends of some relations need not be."""
     relations = {c: graph.schema.channels[c] for c in graph.schema.relation_of}
     predicted, crowded = _links(config, graph), _crowded(graph.schema)
+    training_graph = cache(lambda: graph if graph.links else hold_out_links(graph, config.link))
 
     def is_unfit(number: int) -> bool:
         relation = relations[number]
@@ -62,8 +64,7 @@ def _unfit_to_spread(config: Config, graph: PreparedGraph) -> set[int]:
             return False
         if relation.direction != "both":
             return True
-        training_graph = graph if graph.links else hold_out_links(graph, config.link)
-        linked, by_chance = shared_neighbours(training_graph, number)
+        linked, by_chance = shared_neighbours(training_graph(), number)
         return bool(linked < by_chance)
 
     return set(filter(is_unfit, relations))
