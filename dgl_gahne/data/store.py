@@ -19,8 +19,8 @@ from dgl_gahne.graph.prepared import PreparedGraph, Space
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.storage import files
 
-# Part of the folder's name: a release with another layout prepares the graph anew.
-STORE_VERSION = 3
+# Part of the folder's name: a release with another layout or content prepares the graph anew.
+STORE_VERSION = 4
 _INT32_MAX = np.iinfo(np.int32).max
 _MOST_RELATIONS = 2000
 _LABEL_ARRAYS = ("numbers", "nodes", "times")  # those that only some labels have

@@ -121,7 +121,7 @@ def dated_labels(
         known = (owners := cells.nodes(index)) >= 0
         rows = np.where(known, known.cumsum() - 1, -1)  # where each of the table's labels goes
         nodes = owners[known]
-        times = read_times(table[config.time], config.time_format, known)[known]
+        times = np.asarray(read_times(config, table, notes, known))[known]
         if options.column is not None and options.column in table:
             given = parts_in(table[options.column])[known]
         if config.multi_label:  # the rows of one node and time make one example

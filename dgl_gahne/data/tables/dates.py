@@ -14,6 +14,9 @@ DATE_LIKE = (
     rf"(?i)^(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|{_IN_WORDS}\d+)"
     r"(,?[ T]\d.*)?$"
 )
+_PLAIN_DAY = rf"(?i)^({_IN_WORDS}\d{{4}}|\d{{4}}[-/.](0?\d|1[0-2])[-/.]\d\d?)"
+_CLOCK = r"(,? \d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?[+-]\d\d:?\d\d)?)?"
+_NAMED_ZONE = r"\d:\d\d.*([A-Z]{3,5}|(GMT|UTC) ?[+-][\d:]+)$"
 _ORDERS = "'%d/%m/%Y' for the day first or '%m/%d/%Y' for the month first"
 
 
@@ -51,16 +54,29 @@ def parse_stamps(
         times = pd.to_datetime(cells.to_pandas(), format=pattern, utc=True, errors="coerce")
         return times.dt.tz_localize(None).to_numpy().astype("datetime64[us]")
 
+    require(  # pandas would read the clock, whatever the format
+        ~matching(texts, "(?i)^(now|today)$"), "would mean another time on each run. Write a date."
+    )
     if date_format:
         stamps = parse(texts, date_format)
     else:
         cells = _year_first(texts, day_first, require)
         stamps = parse(cells, "ISO8601")
         # pandas guesses at whatever it is given, so it gets only what has one meaning.
-        clock = r"(,? \d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?( ?[+-]\d\d:?\d\d)?)?"
-        plain = rf"(?i)^({_IN_WORDS}\d{{4}}|\d{{4}}[-/.](0?\d|1[0-2])[-/.]\d\d?){clock}$"
-        if len(rest := np.flatnonzero(np.isnat(stamps) & matching(cells, plain))):
+        if len(
+            rest := np.flatnonzero(np.isnat(stamps) & matching(cells, f"{_PLAIN_DAY}{_CLOCK}$"))
+        ):
             stamps[rest] = parse(cells.take(rest), "mixed")
+        if (unread := np.isnat(stamps)).any():
+            require(
+                ~(unread & matching(cells, _NAMED_ZONE)),
+                "names its time zone, and such names have several meanings. Write the offset "
+                "alone, as in 10:00-05:00.",
+            )
+            require(
+                ~(unread & matching(cells, rf"{_PLAIN_DAY}({_CLOCK}|T[\d:.+-]+Z?)$")),
+                "is a day or a time of day that does not exist. Correct it.",
+            )
     require(
         ~np.isnat(stamps) | matching(texts, NO_VALUE),
         f"is not a date like {date_format or 'the others, with a year of four digits'}. Correct "

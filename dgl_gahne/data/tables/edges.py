@@ -63,9 +63,7 @@ class EdgeList:
         weights = None if config.weight is None else _weights(table[config.weight], has_edge)
         names, numbers = _names(config.name, table, has_edge)
         groups = np.asarray(len(SPLITS) * numbers + _parts(config.split, table, has_edge))
-        times = (
-            read_times(table[config.time], config.time_format, has_edge) if config.time else None
-        )
+        times = read_times(config, table, notes, has_edge)
         return cls(config, src, dst, row_count, weights, names, groups, times)
 
     def numbered(self, indexes: dict[str, NodeIndex]) -> Iterator[Part]:

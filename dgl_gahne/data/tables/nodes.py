@@ -35,5 +35,5 @@ def read_nodes(config: NodeTable, loader: TableLoader) -> tuple[pa.Array, Table,
                 f"`unique_by: {config.id}` to read only the first.",
             )
         loader.notes.append(f"{config.title}: {len(column) - len(ids):,} rows repeat an id")
-    times = read_times(table[config.time], config.time_format) if config.time else None
+    times = read_times(config, table, loader.notes)
     return ids, {name: table[name] for name in features}, times
