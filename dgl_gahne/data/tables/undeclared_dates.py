@@ -2,14 +2,14 @@
 those of undated tables that reach past the training period.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from dgl_gahne.config.tables import EdgeTable, FromColumn, TableFile, TablesData
+from dgl_gahne.config.tables import EdgeTable, FromColumn, NodeTable, TableFile, TablesData
 from dgl_gahne.data.tables.column import TEXT, Column, Origin
 from dgl_gahne.data.tables.column_names import matches
 from dgl_gahne.data.tables.ids import positions
@@ -26,7 +26,8 @@ from dgl_gahne.ops.indices import sample_rows
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 10  # fewer held-out rows may come last by chance
 _STRAYS = 0.02
 _DATES = np.datetime64("1800"), np.datetime64("2100")  # other numbers of four digits are no years
-_FORMATS = None, "%d/%m/%Y", "%m/%d/%Y"  # where a column fits two orders, either may be meant
+# Where a column fits two orders, either may be meant.
+_FORMATS = None, "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d.%m.%y"
 _Rows = tuple[Table, np.ndarray]  # some rows of a table, and the split of each
 
 
@@ -58,7 +59,7 @@ def _readings(parts: list[Table], name: str) -> Iterator[np.ndarray]:
     """The column of all `parts` as dates, in each way that fits nearly all of its cells."""
     for pattern in _FORMATS:
         with suppress(GahneError, KeyError):  # it holds no dates, or one part lacks it
-            stamps = np.concatenate([read_stamps(table[name], pattern) for table in parts])
+            stamps = np.concatenate([read_stamps(each[name], pattern, False) for each in parts])
             if ((stamps > _DATES[0]) & (stamps < _DATES[1])).sum() > 0.9 * len(stamps):
                 yield stamps
 
@@ -73,13 +74,18 @@ def _follows(stamps: np.ndarray, split: np.ndarray) -> bool:
     return bool((later < end).mean() <= _STRAYS and (later > end).mean() > 0.5)
 
 
+def _except(names: Iterable[str], ids: list[str | None]) -> list[str]:
+    """Long ids can look like Unix time."""
+    skipped = {name.casefold() for name in ids if name}
+    return [name for name in names if name.casefold() not in skipped]
+
+
 def _followed(parts: list[_Rows], ids: list[str | None]) -> Iterator[str]:
     """Of the columns that all `parts` have, except those of `ids`."""
     split = np.concatenate([own for _, own in parts])
     # Validation rows may have been drawn from the training period.
     splits = [split, np.where(split == SPLITS.index("test"), split, TRAIN)]
-    skipped = {name.casefold() for name in ids if name}
-    for name in (name for name in parts[0][0] if name.casefold() not in skipped):
+    for name in _except(parts[0][0], ids):
         readings = _readings([table for table, _ in parts], name)
         if any(_follows(stamps, each) for stamps in readings for each in splits):
             yield name
@@ -123,25 +129,46 @@ def _of_links(config: TablesData, graph: PreparedGraph, frames: Mapping[str, Any
                 yield _warning(name, first, f"`time: {name}` on its edges")
 
 
+def _undated(config: TablesData) -> Iterator[tuple[str, TableFile, list[str | None]]]:
+    """Each entry whose rows have no date, after its name and before its columns of ids."""
+
+    def row_is_node(entry: EdgeTable, table: NodeTable | None, column: str) -> bool:
+        if not (table and table.time and table.location == entry.location):
+            return False
+        return column.casefold() == str(table.id).casefold()
+
+    for name, table in config.nodes.items():
+        if table.title and not table.time:
+            yield f"the node type '{name}'", table, [table.id]
+    for entry in config.edges:
+        ends = entry.src, entry.dst
+        by_node = any(row_is_node(entry, config.nodes.get(e.type), e.column) for e in ends)
+        if not (entry.time or by_node):
+            yield f"the relation '{entry.relation_title}'", entry, [end.column for end in ends]
+
+
 def _of_undated_tables(
     config: TablesData, graph: PreparedGraph, frames: Mapping[str, Any]
 ) -> Iterator[str]:
     if not (graph.timeline or graph.links_by_date):
         return
     end = np.datetime64(graph.encoders[DATES]["end"], "us")
-    dated = [entry.location for entry in config.entries if getattr(entry, "time", None)]
-    for entry in {
-        e.location: e for e in config.entries if e.title and e.location not in dated
-    }.values():
-        table = _load(entry, config, frames)
-        table, _ = _sampled(table, np.full(_length(table), TRAIN))
-        for name in table:
-            if any((stamps > end).mean() > _STRAYS for stamps in _readings([table], name)):
-                yield (
-                    f"The column '{name}' of {entry.title} has dates after the training period, "
-                    "and the table has no `time`, so its rows count as always known. If they came "
-                    f"at those dates, set `time: {name}`."
-                )
+    late: dict[object, list[str]] = {}  # by table, which several entries may read
+    for title, entry, ids in _undated(config):
+        if entry.location not in late:
+            table = _load(entry, config, frames)
+            table, _ = _sampled(table, np.full(_length(table), TRAIN))
+            late[entry.location] = [
+                name
+                for name in table
+                if any((stamps > end).mean() > _STRAYS for stamps in _readings([table], name))
+            ]
+        for name in _except(late[entry.location], ids):
+            yield (
+                f"The column '{name}' of {entry.title} has dates after the training period, and "
+                f"{title} has no `time`, so its rows count as always known. If they came at "
+                f"those dates, set `time: {name}`."
+            )
 
 
 def _warning(name: str, entry: TableFile, advice: str) -> str:
