@@ -14,7 +14,7 @@ from dgl_gahne.data.tables.column_names import MissingColumnError
 from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.labels import read_labels, read_numbers
 from dgl_gahne.data.tables.node_column import NodeColumn
-from dgl_gahne.data.tables.split import given_split, parts_in
+from dgl_gahne.data.tables.split import given_split, parts_of
 from dgl_gahne.data.tables.table import Table
 from dgl_gahne.data.tables.target import Target
 from dgl_gahne.data.tables.times import read_times, time_of
@@ -35,6 +35,12 @@ def split_dates(options: Split) -> tuple[int | None, int | None]:
 def describe_dates(valid_from: int, test_from: int) -> str:
     starts = {"validation": valid_from, "the test": test_from}
     return ", ".join(f"{name} from {date_text(at)}" for name, at in starts.items() if at < NEVER)
+
+
+def _leave_out(split: np.ndarray, late: np.ndarray, name: str, notes: list[str]) -> None:
+    if count := np.count_nonzero(late):
+        notes.append(f"split: {count:,} {name} rows are left out, as their `horizon` is too late")
+        split[late] = NO_SPLIT
 
 
 def _by_date(
@@ -59,11 +65,15 @@ def _by_date(
     test_from = NEVER if test_from is None else test_from
     split[labelled & (times >= test_from)] = TEST
     if VALID not in split and (training := split == TRAIN).any():
-        if valid_from is None:  # among the rows that `_keep_apart` will leave
-            early = training & (times <= times[split == TEST].min(initial=NEVER) - horizon)
-            valid_from = start_of_latest(times[early if early.any() else training], share)
+        early, start = training, times[split == TEST].min(initial=NEVER)
+        # Validation comes from the rows whose labels are known when the test starts.
+        if times[training].max() < start and (known := training & (times <= start - horizon)).any():
+            early = known
+        if valid_from is None:
+            valid_from = start_of_latest(times[early], share)
         if valid_from == NEVER:
-            split[training] = draw(training, 1 - share, share)
+            split[early] = draw(early, 1 - share, share)
+            _leave_out(split, training & ~early, "training", ids.notes)
         split[training & (times >= valid_from)] = VALID
     if dates := describe_dates(NEVER if valid_from is None else valid_from, test_from):
         ids.notes.append(f"split by date: {dates} (data.split.valid_from, test_from)")
@@ -72,23 +82,22 @@ def _by_date(
 
 def _keep_apart(split: np.ndarray, times: np.ndarray, horizon: int, notes: list[str]) -> None:
     """Leave out the rows whose labels tell of the time in which a later part starts."""
+    starts = [int(times[split == part].min(initial=NEVER)) for part in (VALID, TEST)]
     for part, name in ((TRAIN, "training"), (VALID, "validation")):
-        start, own = times[split > part].min(initial=NEVER), split == part
+        start, own = min(starts[part:]), split == part
         if count := np.count_nonzero(own & (times > start)):
             notes.append(
                 f"split: {count:,} {name} rows are later than rows that they are scored against, "
                 "so the scores have seen the future. Split by date for true ones"
             )
-        elif count := np.count_nonzero(late := own & (times + horizon > start) & (times < start)):
-            notes.append(
-                f"split: {count:,} {name} rows are left out, as their `horizon` is too late"
-            )
-            split[late] = NO_SPLIT
-            if part == VALID and VALID not in split:
+        elif (late := own & (times + horizon > start) & (times < start)).any():
+            _leave_out(split, late, name, notes)
+            if part not in split:
                 raise GahneError(
-                    "data.labels.horizon leaves no validation row whose label is known when the "
-                    f"test starts. Start validation by {date_text(int(start) - horizon)} "
-                    "(data.split.valid_from)."
+                    f"data.labels.horizon leaves no {name} row. With {describe_dates(*starts)}, "
+                    f"only those up to {date_text(start - horizon)} have a label that is known in "
+                    f"time, and the first is of {date_text(int(times[own].min()))}. Add earlier "
+                    "rows, or move data.split.valid_from and test_from."
                 )
 
 
@@ -108,10 +117,10 @@ def _in_one_read(target: Target, options: Split) -> Table:
 def dated_labels(
     target: Target, options: Split, index: NodeIndex, node_times: np.ndarray | None, numeric: bool
 ) -> Labels:
-    """A row for each of the label table's, or without `time` there for each of the dated nodes."""
+    """A row for each node and time of the label table, or without `time` for each dated node."""
     config, cells, notes = target.config, target.cells, index.notes
     index = replace(index, drop_unknown=index.drop_unknown or target.optional)
-    given = None
+    table: Table = {}
     if config.time is None:
         assert node_times is not None
         rows, nodes, times = cells.nodes(index), np.arange(len(index)), node_times
@@ -119,22 +128,12 @@ def dated_labels(
         table = _in_one_read(target, options)
         cells = NodeColumn.of(config, config.column, table)
         known = (owners := cells.nodes(index)) >= 0
-        rows = np.where(known, known.cumsum() - 1, -1)  # where each of the table's labels goes
-        nodes = owners[known]
         times = np.asarray(read_times(config, table, notes, known))[known]
-        if options.column is not None and options.column in table:
-            given = parts_in(table[options.column])[known]
-        if config.multi_label:  # the rows of one node and time make one example
-            groups = pd.DataFrame({"node": nodes, "time": times}).groupby(
-                ["node", "time"], sort=False
-            )
-            rows[known] = groups.ngroup()
-            first = np.unique(rows[known], return_index=True)[1]
-            nodes, times, given = (
-                nodes[first],
-                times[first],
-                None if given is None else given[first],
-            )
+        keys = pd.DataFrame({"node": owners[known], "time": times})
+        rows = np.full(len(known), -1)  # the example that each of the table's labels belongs to
+        rows[known] = keys.groupby(["node", "time"], sort=False).ngroup()
+        first = np.unique(rows[known], return_index=True)[1]
+        nodes, times = owners[known][first], times[first]
     by_row = replace(index, ids=index.ids.take(nodes))
     if numeric:
         numbers = read_numbers(config, cells.column, rows, by_row)
@@ -150,7 +149,10 @@ def dated_labels(
     labels.times = times
     split = np.full(len(nodes), NO_SPLIT, np.int8)
     if not target.optional:  # a trained model has the split of its training
-        if given is None:
+        given: np.ndarray | None
+        if options.column is not None and options.column in table:
+            given = parts_of(table[options.column], rows, by_row)
+        else:
             by_node = given_split(options, (config, target.node_table), index, target.loader)
             given = None if by_node is None else by_node[nodes]
         horizon = horizon_of(config.horizon) or 0
@@ -159,7 +161,7 @@ def dated_labels(
         if TRAIN not in split:
             raise GahneError(
                 f"No row of {config.title} is both labelled and in the training period. Check the "
-                f"column '{config.column}', `data.split` and any `horizon`."
+                f"column '{config.column}' and `data.split`."
             )
     labels = numeric_labels(index.node_type, numbers, split) if numeric else labels
     return replace(labels, split=split, nodes=nodes.astype(np.int32), times=times)

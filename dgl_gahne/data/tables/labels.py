@@ -18,6 +18,12 @@ MAX_CLASSES = 50_000
 _LARGEST = 1e100  # squares of larger labels would overflow
 
 
+def _two_labels(config: LabelTable, both: list[str]) -> str:
+    if config.time:
+        return f"has two labels for one time: {' and '.join(both)}. Delete one"
+    return f"has two labels: {' and '.join(both)}. Delete one, or date them with `time`"
+
+
 def read_labels(
     config: LabelTable, column: Column, nodes: np.ndarray, index: NodeIndex, notes: list[str]
 ) -> tuple[list[str] | list[int], np.ndarray]:
@@ -41,10 +47,7 @@ def read_labels(
 
         def complaint(*entries: int) -> str:
             both = [f"{items.value(used[each])!r} ({items.place(used[each])})" for each in entries]
-            return (
-                f"has two labels: {' and '.join(both)}. Delete one, date them with `time`, or set "
-                "`data.labels.multi_label: true`."
-            )
+            return f"{_two_labels(config, both)}, or set `data.labels.multi_label: true`."
 
         values = one_each(nodes[items.rows[used]], codes[used], index, complaint)
 
@@ -70,7 +73,7 @@ def read_numbers(
 
     def complaint(*entries: int) -> str:
         both = [f"{numbers[rows[each]]:g} ({column.origin.of(rows[each])})" for each in entries]
-        return f"has two labels: {' and '.join(both)}. Delete one, or date them with `time`."
+        return f"{_two_labels(config, both)}."
 
     return np.append(distinct, np.nan)[one_each(nodes[rows], codes, index, complaint)]
 

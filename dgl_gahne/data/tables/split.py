@@ -82,7 +82,8 @@ def given_split(
 ) -> np.ndarray | None:
     """[nodes], from a column or from id files, if the config names either."""
     if options.column is not None:
-        return _from_column(_load_column(tables, options.column, loader), index)
+        source = _load_column(tables, options.column, loader)
+        return parts_of(source.column, source.nodes(index), index)
     if options.train_ids:
         split = _from_id_files(options, index, loader)
         return split if options.test_ids else np.where(labelled & (split == NO_SPLIT), TEST, split)
@@ -112,9 +113,9 @@ def parts_in(column: Column) -> np.ndarray:
     return parts
 
 
-def _from_column(source: NodeColumn, index: NodeIndex) -> np.ndarray:
-    column, parts = source.column, parts_in(source.column)
-    nodes = source.nodes(index)
+def parts_of(column: Column, nodes: np.ndarray, index: NodeIndex) -> np.ndarray:
+    """A part for each of `index`. `nodes` has an entry a row."""
+    parts = parts_in(column)
     rows = np.flatnonzero((parts != NO_SPLIT) & (nodes >= 0))
     return _one_part_each(nodes[rows], parts[rows], index, lambda at: column.origin.of(rows[at]))
 
