@@ -8,6 +8,8 @@ DAY = 86_400_000_000
 ALWAYS, NEVER = -(1 << 62), 1 << 62  # since when something undated exists; and what never does
 # Dated data keeps a record among its encoders, under a key that no node type can have:
 #   end        the last time that training may read
+#   validated  that of the last training or validation label. Earlier releases did not record it
+#   horizon    that of `Period`. They did not record it either
 #   latest     the last time in the data
 #   labelled   the type whose labels are dated, or None
 #   relations  those that had an edge by `end`

@@ -2,13 +2,15 @@
 which labels were known by then.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dgl_gahne.graph.data import TEST, VALID
 from dgl_gahne.graph.prepared import Adjacency, PreparedGraph
 from dgl_gahne.graph.timeline import DAY
 from dgl_gahne.ops.indices import sample_rows
@@ -74,15 +76,22 @@ class KnownLabelRows:
 
     Args:
         codes: [label rows, a width], NaN for a row without a label.
+        dates: The record DATES of the data that the model is trained on.
     """
 
-    def __init__(self, graph: PreparedGraph, node_type: int, codes: np.ndarray) -> None:
+    def __init__(
+        self, graph: PreparedGraph, node_type: int, codes: np.ndarray, dates: Mapping[str, Any]
+    ) -> None:
         labels, horizon = graph.labels, graph.timeline and graph.timeline.period.horizon
         assert labels is not None and labels.nodes is not None and labels.times is not None
-        rows = np.flatnonzero(~np.isnan(codes[:, 0]))
-        rows = rows[np.lexsort((labels.times[rows], labels.nodes[rows]))]
         # Never at its own time, or a row would read its own label.
-        self.times = labels.times[rows] + max(horizon or 0, 1)
+        known = labels.times + max(horizon or 0, 1)
+        # In a split by node, held-out labels would reach the rows that fit or choose the weights.
+        for part, last in ((VALID, dates["end"]), (TEST, dates.get("validated", dates["end"]))):
+            known[(labels.split == part) & (known <= last)] = last + 1
+        rows = np.flatnonzero(~np.isnan(codes[:, 0]))
+        rows = rows[np.lexsort((labels.times[rows], known[rows], labels.nodes[rows]))]
+        self.times = known[rows]
         indptr = labels.nodes[rows].searchsorted(np.arange(graph.counts[node_type] + 1))
         sources, unused = np.arange(len(rows), dtype=np.int32), np.empty(0)
         self.adjacency = Adjacency(indptr.astype(np.int32), sources, None, unused, unused, 0)
@@ -106,6 +115,7 @@ class History:
     Args:
         node_type: The labelled one.
         codes: As for `KnownLabelRows`, or None if labels are no inputs.
+        dates: As for `KnownLabelRows`.
     """
 
     def __init__(
@@ -114,12 +124,13 @@ class History:
         node_type: int,
         half_lives: Sequence[float],
         codes: np.ndarray | None,
+        dates: Mapping[str, Any],
     ) -> None:
         assert graph.timeline is not None
         self._graph, self._timeline, self.node_type = graph, graph.timeline, node_type
         self.unit = half_lives[0]
         self._half_lives = [np.float32(each / self.unit) for each in half_lives]
-        self._labels = None if codes is None else KnownLabelRows(graph, node_type, codes)
+        self._labels = None if codes is None else KnownLabelRows(graph, node_type, codes, dates)
         self._hop_width = hop_width(codes)
 
     def exists(self, node_type: int, moments: Moments) -> np.ndarray:

@@ -15,7 +15,7 @@ from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.target import Target
 from dgl_gahne.data.tables.times import time_of
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.data import NO_SPLIT, TRAIN, GraphData, Labels, NodeSet, Relation
+from dgl_gahne.graph.data import NO_SPLIT, TRAIN, VALID, GraphData, Labels, NodeSet, Relation
 from dgl_gahne.graph.timeline import ALWAYS, DATES, NEVER, Period, date_text
 
 # Gives a node type its features and returns their records, fitted where a mask [nodes] is true.
@@ -67,7 +67,8 @@ class Dating:
         config = self.config
         if target:
             return dated_labels(target, config.split, index, nodes.time, config.numeric_labels)
-        # A trained model needs no labels.
+        if config.labels and config.labels.horizon is not None:
+            self.notes.append("the model reads earlier labels, and now has to do without them")
         none = np.empty(0, np.int32)
         return Labels(index.node_type, [], none, none, None, none, none.astype(np.int64))
 
@@ -168,11 +169,12 @@ class Dating:
         parts = [(part, periods.with_node_times(edges, nodes)) for part, edges in parts]
         if as_of is not None:  # whatever is known by then is in the graph
             parts = [(TRAIN, e) for part, e in parts if part == TRAIN or e.time is not None]
-        data = GraphData(nodes, merge(parts)[0], None)
+        data, validated = GraphData(nodes, merge(parts)[0], None), NEVER
         if labelled:
             data.labels = labels = self._labels(target, indexes[labelled], nodes[labelled])
             if labels.times is not None and TRAIN in labels.split:
                 end = int(labels.times[labels.split == TRAIN].max())
+                validated = int(labels.times[labels.split == VALID].max(initial=end))
         elif target:
             index = indexes[target.config.type]
             data.labels = target.labels(config.split, index, config.numeric_labels)
@@ -200,6 +202,8 @@ class Dating:
             data = self._period(data, latest if as_of is None else as_of, end, as_of is not None)
         data.encoders[DATES] = {
             "end": min(end, latest) if labelled else periods.latest_time(replace(data, nodes={})),
+            "validated": validated,
+            "horizon": data.period and data.period.horizon,
             "latest": latest,
             "labelled": labelled,
             "relations": list(map(_key, data.relations)),
