@@ -35,15 +35,21 @@ def latest_time(data: GraphData) -> int:
     )
 
 
-def first_seen(data: GraphData, name: str) -> np.ndarray:
-    """[the type's nodes]: their own times, or else those of their first edges or labels."""
-    if (own := data.nodes[name].time) is not None:
-        return own
+def first_edges(data: GraphData, name: str) -> np.ndarray:
+    """[the type's nodes]: the time of each one's first edge, or NEVER."""
     first = np.full(data.nodes[name].count, NEVER)
     for edges in data.relations:
         for end, nodes in ((edges.src_type, edges.src), (edges.dst_type, edges.dst)):
             if end == name:
                 np.minimum.at(first, nodes, ALWAYS if edges.time is None else edges.time)
+    return first
+
+
+def first_seen(data: GraphData, name: str) -> np.ndarray:
+    """[the type's nodes]: their own times, or else those of their first edges or labels."""
+    if (own := data.nodes[name].time) is not None:
+        return own
+    first = first_edges(data, name)
     labels = data.labels
     if labels and labels.node_type == name and labels.nodes is not None:
         assert labels.times is not None

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from dgl_gahne.graph.timeline import Period
 
+WARNING = "warning: "  # a note that starts with it is shown as a warning
 SPLITS = ("train", "valid", "test")
 TRAIN, VALID, TEST = range(3)
 NO_SPLIT = -1

@@ -15,7 +15,7 @@ from dgl_gahne.data.prepare import prepare
 from dgl_gahne.data.tables.undeclared_dates import undeclared_dates
 from dgl_gahne.errors import GahneError
 from dgl_gahne.evaluation.leaks import find_leaks
-from dgl_gahne.graph.data import SPLITS, Labels
+from dgl_gahne.graph.data import SPLITS, WARNING, Labels
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.jobs.assembly import GraphLoader, training_graph
@@ -155,6 +155,8 @@ def inspect(config: Config, load_graph: GraphLoader = prepare, frames: Any = Non
     except GahneError as error:
         warnings.append(f"Training would stop: {error}")
     graph = load_graph(config.data)
+    notes = [note for note in graph.notes if not note.startswith(WARNING)]
+    warnings += [note.removeprefix(WARNING) for note in graph.notes if note.startswith(WARNING)]
     warnings += map(describe_leak, find_leaks(graph))
     if config.data.source == "tables":
         warnings += undeclared_dates(config.data, graph, frames)
@@ -175,7 +177,7 @@ def inspect(config: Config, load_graph: GraphLoader = prepare, frames: Any = Non
         if not len(task.validation_nodes()):
             warnings.append("There are no validation nodes, so training cannot stop early.")
     sections = [GENERATED * graph.generated, _nodes(graph, plan), _degrees(graph)]
-    sections += [_classes(graph.labels) if graph.labels else "", _list("Notes", graph.notes)]
+    sections += [_classes(graph.labels) if graph.labels else "", _list("Notes", notes)]
     if resolved is not None and shallow:
         sections.append(_list("Model", [MODELS[config.model.name].describe(resolved)]))
     elif resolved is not None:

@@ -8,7 +8,7 @@ import torch
 from dgl_gahne.config.registry import MODELS, TASKS
 from dgl_gahne.config.schema import Config
 from dgl_gahne.evaluation.leaks import Leak
-from dgl_gahne.graph.data import SPLITS
+from dgl_gahne.graph.data import SPLITS, WARNING
 from dgl_gahne.graph.input_plan import InputPlan
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.runtime.ranks import World
@@ -76,7 +76,10 @@ def describe_graph(graph: PreparedGraph, plan: InputPlan | None) -> list[str]:
             f"{sum(graph.edge_counts[c] for c in links.relations):,} edges train; "
             f"held out: {', '.join(sizes)}"
         )
-    return lines + [f"  note     {note}" for note in notes]
+    for note in notes:
+        kind = "warning" if note.startswith(WARNING) else "note"
+        lines.append(f"  {kind:9}{note.removeprefix(WARNING)}")
+    return lines
 
 
 def describe_training(config: Config, graph: PreparedGraph, world: World) -> list[str]:

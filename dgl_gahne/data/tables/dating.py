@@ -1,6 +1,6 @@
 """Finishes a graph from dated tables: its split, its training period, its features and its end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,11 +15,22 @@ from dgl_gahne.data.tables.ids import NodeIndex
 from dgl_gahne.data.tables.target import Target
 from dgl_gahne.data.tables.times import time_of
 from dgl_gahne.errors import GahneError
-from dgl_gahne.graph.data import NO_SPLIT, TRAIN, VALID, GraphData, Labels, NodeSet, Relation
+from dgl_gahne.graph.data import (
+    NO_SPLIT,
+    TEST,
+    TRAIN,
+    VALID,
+    WARNING,
+    GraphData,
+    Labels,
+    NodeSet,
+    Relation,
+)
 from dgl_gahne.graph.timeline import ALWAYS, DATES, NEVER, Period, date_text
 
 # Gives a node type its features and returns their records, fitted where a mask [nodes] is true.
 Encode = Callable[[np.ndarray | None], list[dict[str, Any]]]
+_FEW_SEE_AN_EDGE = 0.1  # of the training rows
 
 
 def _key(edges: Relation) -> list[str]:
@@ -144,6 +155,26 @@ class Dating:
                 "after its time by which a label is known"
             )
 
+    def _warnings(self, data: GraphData, by_date: bool) -> Iterator[str]:
+        """Of settings that give another training than the user will expect."""
+        split, table, labels = self.config.split, self.config.labels, data.labels
+        if table and labels and labels.times is not None and not table.time:
+            sees = periods.first_edges(data, table.type) <= labels.times
+            if (sees := sees[labels.split == TRAIN]).mean() < _FEW_SEE_AN_EDGE:
+                yield (
+                    f"Only {sees.sum():,} of the {len(sees):,} training rows see an edge, since "
+                    f"each {table.type} is predicted at its own time. If the labels are of a later "
+                    "time, give it in data.labels.time."
+                )
+        links = data.held_out.get("test")
+        if split.test_from and not (TEST in labels.split if labels else links and len(links.src)):
+            yield f"The test is empty, as data.split.test_from is too late: {split.test_from}."
+        if by_date and split.model_dump(include={"train", "valid", "test"}, exclude_defaults=True):
+            yield (
+                "The shares in data.split have no effect on dated links. Set "
+                "data.split.valid_from and test_from instead."
+            )
+
     def _period(self, data: GraphData, now: int, end: int, as_of: bool) -> GraphData:
         labels, table = data.labels, self.config.labels
         assert labels is not None
@@ -155,6 +186,8 @@ class Dating:
                 labels.times = nodes.time
         edges = 2 * sum(len(periods.edges_up_to(each, end).src) for each in data.relations)
         period = Period(now, edges, horizon_of(table.horizon if table else None), first)
+        why = "" if as_of else ", the latest time in the data"
+        self.notes.append(f"nodes are embedded as of {date_text(now)}{why}")
         return replace(data, labels=labels, period=period)
 
     def finish(
@@ -198,6 +231,8 @@ class Dating:
             data = periods.up_to(data, as_of, list(config.nodes))
             if not any(len(edges.src) for edges in data.relations):
                 raise GahneError(f"The graph has no edge as of {date_text(as_of)}.")
+        if self.trained is None and as_of is None:
+            self.notes += [WARNING + each for each in self._warnings(data, by_date)]
         if labelled:
             data = self._period(data, latest if as_of is None else as_of, end, as_of is not None)
         data.encoders[DATES] = {
