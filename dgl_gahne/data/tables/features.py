@@ -1,13 +1,16 @@
 """The features of one node type, side by side in one array."""
 
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from dgl_gahne.config.tables import Feature
 from dgl_gahne.data.tables.arrays import load_matrix
+from dgl_gahne.data.tables.column import TEXT
 from dgl_gahne.data.tables.encoders import (
     Encoder,
     State,
@@ -55,7 +58,7 @@ def add_features(
         for feature in features:
             matrix = _matrix(feature.file, listed, loader)[rows] if feature.file else None
             kind, encoder = _encoder(feature, {}, some, matrix, loader, sparse)
-            fitted.append({"name": feature.name, "kind": kind, "state": encoder.state})
+            fitted.append(_record(feature, kind, encoder, len(rows)))
     by_name = {feature.name: feature for feature in features}
     records: list[State] = [{"name": name} for name in by_name] if fitted is None else fitted
     expected = [record["name"] for record in records]
@@ -70,7 +73,13 @@ def add_features(
         matrix = _matrix(feature.file, listed, loader) if feature.file else None
         kind, encoder = _encoder(feature, record, table, matrix, loader, sparse)
         encoders.append(encoder)
-        results.append({"name": feature.name, "kind": kind, "state": encoder.state})
+        results.append(
+            record if fitted else _record(feature, kind, encoder, 0 if fit_on is None else listed)
+        )
+        if results[-1].get("empty"):
+            loader.notes.append(
+                f"{node_type} {feature.name}: left out, as it is empty in the training period"
+            )
         filled = f", {encoder.filled:,} cells filled" if encoder.filled else ""
         wide = f"{encoder.width:,} wide"
         if encoder.sparse is not None:
@@ -93,6 +102,13 @@ def add_features(
     return results
 
 
+def _record(feature: Feature, kind: str, encoder: Encoder, rows: int) -> State:
+    """`rows` counts the nodes of the training period, and is 0 where there is no such period."""
+    record = {"name": feature.name, "kind": kind, "state": encoder.state}
+    empty = not encoder.width if kind == "vector" else encoder.filled == rows
+    return record | {"empty": True} if rows and feature.column and empty else record
+
+
 def _encoder(
     feature: Feature, record: State, table: Table, matrix: Any, loader: TableLoader, sparse: bool
 ) -> tuple[str, Encoder]:
@@ -101,6 +117,8 @@ def _encoder(
     if feature.file:
         return "vector", matrix_encoder(feature.file, matrix, sparse, state)
     column = table[feature.name]
+    if record.get("empty"):  # no weight knows its later values, which may be of any kind
+        column = replace(column, cells=pa.repeat(pa.scalar("", TEXT), len(column)), typed=None)
     if feature.encoder:
         return "text", sentence_encoder(feature.encoder, column, loader.sources, state)
     if state and "probe" in state:

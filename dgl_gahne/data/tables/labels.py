@@ -68,6 +68,12 @@ def read_numbers(
         )
     numbers = column.numbers(" If the labels are classes, set `task: classification`.")
     column.require(~(np.abs(numbers) > _LARGEST), f"is beyond ±{_LARGEST:g}. Correct it.")
+    lost = column.cells.filter((nodes >= 0) & np.isnan(numbers)).cast(TEXT).drop_null()
+    if len(lost := lost.filter(~matching(lost, r"^\s*(nan)?\s*$"))):  # NaN is pandas' empty cell
+        index.notes.append(
+            f"labels: {len(lost):,} are no finite number and are left out: "
+            + examples(lost.unique())
+        )
     rows = np.flatnonzero((nodes >= 0) & ~np.isnan(numbers))
     distinct, codes = np.unique(numbers[rows], return_inverse=True)
 

@@ -118,8 +118,8 @@ def parse_numbers(
     elif mark == "," and decimal is None and _may_list(texts, habits.separator, inferred):
         require(
             ~matching(cells, ","),
-            'may be a list or a number. Set the table\'s `decimal: ","` if it is a number, or else '
-            "the feature's `list_separator`.",
+            'may be a list or a number. Set the table\'s `decimal: ","` if it is a number'
+            + (", or else the feature's `list_separator`." if inferred else "."),
         )
     cells = pc.replace_substring_regex(cells, _grouping(mark), "")
     return pc.if_else(filled, pc.replace_substring(cells, ",", "."), None)
