@@ -8,7 +8,7 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.data.tables.times import time_of
 from dgl_gahne.errors import GahneError
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.graph.timeline import ALWAYS, DATES, HistorySpec, date_text
+from dgl_gahne.graph.timeline import DATES, HistorySpec, date_text
 from dgl_gahne.models.base import ModelSpec
 from dgl_gahne.runtime.console import say
 from dgl_gahne.runtime.devices import place

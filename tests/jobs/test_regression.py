@@ -86,6 +86,7 @@ def test_a_graph_in_python_gives_its_numbers(tmp_path):
     ("prices", "overrides", "message"),
     [
         (["cheap", *range(59)], (), "line 2, column 'price': 'cheap'.*task: classification"),
+        (["0,7", "1,5"] * 30, (), '`decimal: ","` if it is a number\\.'),
         (5, (), "All training labels are 5"),
         (np.arange(60) * 1.5, ("task=auto",), "set `task: regression`"),
         (range(60), ("data.labels.multi_label=true",), "one number a node"),
@@ -95,6 +96,24 @@ def test_bad_labels_are_named(tmp_path, prices, overrides, message):
     config = project(tmp_path, lambda table: table.assign(price=prices), (40, 11, 9))
     with pytest.raises(GahneError, match=message):
         dgl_gahne.train(config, *SETTINGS, f"output={tmp_path / 'run'}", *overrides)
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        (
+            ["#DIV/0!", "inf", "inf", ""],
+            "3 are no finite number and are left out: '#DIV/0!', 'inf'",
+        ),
+        ([np.inf, np.nan, 1, 1], "1 are no finite number and are left out: 'inf'"),
+    ],
+)
+def test_labels_that_are_no_numbers_are_counted(tmp_path, cells, note):
+    config = project(tmp_path, sizes=(40, 11, 9))
+    papers = pd.read_csv(tmp_path / "papers.csv").assign(
+        price=[*cells, *map(type(cells[0]), range(56))]
+    )
+    assert note in dgl_gahne.inspect(config, *SETTINGS, frames={"papers.csv": papers})
 
 
 def test_numbers_are_not_scored_as_classes(run, capsys):

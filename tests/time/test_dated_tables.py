@@ -1,8 +1,11 @@
 """Dates as people write them, splits by date, and what is refused."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import dgl_gahne
 from benchmarks.f1.tables import write_tables
@@ -10,7 +13,7 @@ from dgl_gahne.cli import main
 from dgl_gahne.config.loading import load_config
 from dgl_gahne.data.prepare import prepare
 from dgl_gahne.graph.data import SPLITS
-from tests.support.dated import day, shop, write_shop
+from tests.support.dated import day, edge, shop, write_shop
 from tests.support.jobs import ROOT, train_arguments, write_project
 
 TABLES = shop(orders=100)
@@ -27,7 +30,11 @@ def seconds(times):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%d %b %Y", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%Y-%m-%dT02:00:00+02:00", seconds, "%d%m%y"],
+    [
+        *("%d %b %Y", "%d/%m/%Y", "%m/%d/%Y", "%Y%m%d", "%Y-%m-%dT02:00:00+02:00", "%d%m%y"),
+        *("%Y%m%d.0", "%Y%m%d%H%M%S", seconds),
+        *(lambda times, unit=unit: seconds(times) * unit for unit in (1e3, 10**6, 10**9)),
+    ],
 )
 def test_spellings_give_the_same_times(tmp_path, spelling):
     times = TABLES["labels"].time
@@ -83,6 +90,19 @@ def test_new_links_of_later_dates_are_held_out(tmp_path):
         ("01/02/2021", (), "line 2, column 'at': '01/02/2021' fits two orders"),
         ("", (), "an empty cell is no time"),
         ("17", (), "'17' is a number"),
+        ("202103041530", (), "or Unix time. Set the table's `time_format`"),
+        ("2021030415", (), "or Unix time. Set the table's `time_format`"),
+        ("today", (), "'today' would mean another time on each run"),
+        ("2021-03-04 10:00 EST", (), "names its time zone"),
+        ("2021-03-04 10:00:00 GMT+1", (), "names its time zone"),
+        ("2021-02-30", (), "that does not exist"),
+        (["2021-03-04"] * 199 + ["9999-12-31"], (), "line 201, column 'at': '9999-12-31' lies far"),
+        (None, ("data.split.test_from=now",), "test_from: 'now' is no date"),
+        (
+            None,
+            ("data.split.valid_from=2021-02-10", "data.labels.horizon=30"),
+            "leaves no training row. With validation from 2021-02-10, the test from 2021-06-10",
+        ),
         ("soon", (), "set the table's `time_format`"),
         (None, ("data.split.valid_from=03/04/2021",), "valid_from: '03/04/2021' is no date"),
         (None, ("data.split.valid_from=2022-01-01",), "must be earlier"),
@@ -162,6 +182,90 @@ def test_a_horizon_never_takes_all_validation_rows(tmp_path):
     assert {*split} == {-1, 0, 1, 2}
     with pytest.raises(dgl_gahne.GahneError, match="leaves no validation row"):
         prepared(tmp_path, {}, "data.labels.horizon=41")
+
+
+def test_validation_is_drawn_only_among_labels_that_are_known_in_time(tmp_path):
+    labels = TABLES["labels"][:90].assign(time=day(np.repeat([31, 62, 90], 30)))
+    graph = prepared(tmp_path, {"labels": labels}, "data.split={}", "data.labels.horizon=30")
+    assert [set(date) for date in graph.labels.split.reshape(3, -1)] == [{0, 1}, {-1}, {2}]
+    notes = "\n".join(graph.notes)
+    assert "30 training rows are left out" in notes and "seen the future" not in notes
+
+
+def test_a_node_has_one_label_and_one_part_at_a_time(tmp_path):
+    labels = TABLES["labels"].assign(part=lambda t: np.where(t.time >= day(160), "test", "train"))
+
+    def with_row(**changes):
+        rows = pd.concat([labels, labels[-1:].assign(**changes)])
+        return prepared(tmp_path, {"labels": rows}, "data.split={column: part}")
+
+    assert len(with_row().labels.split) == len(labels)
+    with pytest.raises(dgl_gahne.GahneError, match=r"two labels for one time.*301.*302"):
+        with_row(y=99)
+    with pytest.raises(dgl_gahne.GahneError, match=r"two splits: test .*301.* train .*302"):
+        with_row(part="train")
+
+
+def test_the_summary_gives_the_dates(tmp_path):
+    notes = prepared(
+        tmp_path, {"views": TABLES["views"].assign(at=["2020.0", "2022.0"] * 100)}
+    ).notes
+    assert "views.csv: the dates in 'at' run from 2020-01-01 to 2022-01-01" in notes
+    assert "nodes are embedded as of 2022-01-01, the latest time in the data" in notes
+
+
+@pytest.mark.parametrize(
+    ("overrides", "warning"),
+    [
+        (["data.split.test_from=2030-01-01"], "The test is empty"),
+        ([*NO_LABELS, "data.split.test_from=2030-01-01"], "The test is empty"),
+        ([*NO_LABELS, "data.split={train: 0.8, valid: 0.1}"], "no effect on dated links"),
+    ],
+)
+def test_inspect_warns_of_a_split_that_is_not_as_asked(tmp_path, overrides, warning):
+    text = dgl_gahne.inspect(write_shop(tmp_path, TABLES), *overrides)
+    assert warning in text.partition("\nWarnings\n")[2]
+
+
+def test_a_warning_says_that_labelled_nodes_have_no_past(tmp_path, capsys):
+    users = TABLES["users"].assign(at=day(2 * np.arange(30)), y=np.arange(30))
+    next_day = users.set_index("id")["at"] + pd.Timedelta(days=1)
+    later = {n: TABLES[n].assign(at=TABLES[n].a.map(next_day)) for n in ("orders", "views")}
+    friends = TABLES["friends"].assign(at=day(99))
+    config = write_shop(tmp_path, TABLES | later | {"users": users, "friends": friends})
+    labels = "data.labels={file: users.csv, type: user, id: id, column: y}", "data.split={}"
+    main(["train", *train_arguments(config, tmp_path / "run", *labels)])
+    assert re.search(r"warning  Only 0 of the 18 .*data.labels.time", capsys.readouterr().out)
+
+
+def test_inspect_warns_of_a_second_relation_that_lacks_the_time(tmp_path):
+    config = write_shop(tmp_path, TABLES)
+    settings = yaml.safe_load(config.read_text())
+    settings["data"]["edges"].append(edge("liked", "views", ("user", "a"), ("item", "b")))
+    config.write_text(yaml.safe_dump(settings))
+    text = dgl_gahne.inspect(config)
+    assert "the relation 'liked' has no `time`" in text and text.count("has no `time`") == 1
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%m/%d/%y", "%Y%m%d%H%M%S", "%Y%m%d%H%M"])
+def test_inspect_finds_dates_among_bad_cells(tmp_path, spelling):
+    cells = ["unknown", "0000-00-00", *TABLES["views"]["at"].dt.strftime(spelling)[2:]]
+    config = write_shop(tmp_path, TABLES | {"views": TABLES["views"].assign(at=cells)})
+    text = dgl_gahne.inspect(config, "data.edges.1.time=null")
+    assert "'at' of views.csv has dates after" in text
+
+
+@pytest.mark.parametrize("later", ["gold", "7", "[1.5, 2.5]"])
+def test_a_feature_that_begins_after_training_is_left_out(tmp_path, later):
+    orders = TABLES["orders"]
+    empty, graph = (
+        prepared(tmp_path / name, {"orders": orders.assign(kind=cells)})
+        for name, cells in (("a", ""), ("b", np.where(orders["at"] > day(150), later, "")))
+    )
+    assert "order kind: left out, as it is empty in the training period" in graph.notes
+    order = graph.schema.type_number("order")
+    np.testing.assert_array_equal(graph.spaces[order].table, empty.spaces[order].table)
+    assert graph.encoders["order"] == empty.encoders["order"]
 
 
 @pytest.mark.slow

@@ -99,6 +99,37 @@ def test_a_node_has_no_features_before_its_time(runs, tmp_path):
     assert moved.tolist() == (after.time >= day(50)).tolist()
 
 
+@pytest.mark.parametrize(("first", "more"), [(24, ()), (18, ("train.epochs=1",))])
+def test_held_out_labels_of_a_split_by_node_change_no_weight(tmp_path, first, more):
+    """Validation labels choose the epoch, so with them there is only one."""
+    users = TABLES["users"].assign(part=np.repeat(SPLITS, [18, 6, 6]))
+    labels, found = TABLES["labels"], []
+    for shift in (0, 3):
+        moved = labels.assign(y=labels.y + shift * labels.id.isin(users.id[first:]))
+        tables = TABLES | {"users": users, "labels": moved}
+        found.append(
+            train(tmp_path / str(shift), tables, HORIZON, "data.split={column: part}", *more)
+        )
+    pd.testing.assert_series_equal(*(run.predictions().prediction for run in found))
+    assert found[0].metrics["test"] != found[1].metrics["test"]
+
+
+def test_as_of_notes_the_dates_that_the_weights_have_seen(runs, tmp_path, capsys):
+    runs[0].embed(tmp_path / "out", as_of=day(159))
+    assert "labels that reach up to 2021-06-10" in capsys.readouterr().out
+    runs[0].embed(tmp_path / "out", as_of=day(160))
+    assert "labels that reach" not in capsys.readouterr().out
+    with pytest.raises(GahneError, match="'today' is no date"):
+        runs[0].embed(tmp_path / "out", as_of="today")
+
+
+def test_a_model_with_a_horizon_says_that_it_reads_labels(runs, tmp_path, capsys):
+    with pytest.raises(GahneError, match="reads earlier labels"):
+        runs[0].embed(tmp_path / "out", "data.labels=null")
+    runs[0].embed(tmp_path / "out", "data.labels.file=gone.csv")
+    assert "reads earlier labels" in capsys.readouterr().out
+
+
 def with_parts(tables):
     part = np.searchsorted(day([120, 160]), tables["views"]["at"], "right")
     return tables | {"views": tables["views"].assign(part=np.take(SPLITS, part))}

@@ -82,12 +82,15 @@ def test_dates_in_any_spelling(pattern):
     np.testing.assert_allclose(days * 1440, minutes, rtol=0, atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    "cells", [["01/02/2021"], ["23/11/2021", "11/23/2021"], ["4-Mar-65"], ["31 Feb 2021"]]
-)
-def test_dates_with_two_meanings_or_none_are_refused(cells):
+@pytest.mark.parametrize("cells", [["01/02/2021"], ["23/11/2021", "11/23/2021"], ["4-Mar-65"]])
+def test_dates_with_two_meanings_are_refused(cells):
     with pytest.raises(GahneError, match="`date_format`"):
         column(cells).days(None)
+
+
+def test_a_day_that_does_not_exist_is_refused():
+    with pytest.raises(GahneError, match="does not exist"):
+        column(["31 Feb 2021"]).days(None)
 
 
 def feature(project, text, *others, file="p.csv", **entry):
