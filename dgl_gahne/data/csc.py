@@ -8,6 +8,7 @@ import numpy as np
 from dgl_gahne.graph.data import Relation
 from dgl_gahne.graph.prepared import Adjacency
 from dgl_gahne.graph.schema import Direction
+from dgl_gahne.ops.indices import stable_sort
 from dgl_gahne.storage import files
 
 _EDGES_IN_CHUNK = 1 << 22
@@ -53,9 +54,7 @@ def write_etype(
         weights = files.create_array(folder / "weights.npy", (indptr[-1],), np.float32)
     free = indptr[:-1]  # each node's next place
     for src, dst, weight in _chunks(relation, direction):
-        # Sorting destination and position as one integer is a stable argsort, only faster.
-        keys = np.sort(dst.astype(np.int64) << 32 | np.arange(len(dst)))
-        order, dst = keys & 0xFFFFFFFF, keys >> 32
+        dst, order = stable_sort(dst)
         firsts = np.flatnonzero(np.diff(dst, prepend=-1))
         lengths = np.diff(firsts, append=len(dst))
         places = np.repeat(free[dst[firsts]] - firsts, lengths) + np.arange(len(dst))

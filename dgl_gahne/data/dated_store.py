@@ -12,6 +12,7 @@ from dgl_gahne.data.csc import write_etype
 from dgl_gahne.graph.data import GraphData, Relation
 from dgl_gahne.graph.schema import Direction
 from dgl_gahne.graph.timeline import Period, Timeline
+from dgl_gahne.ops.indices import stable_sort
 from dgl_gahne.storage import files
 
 
@@ -26,7 +27,8 @@ def write_dated_etype(
         src, dst = np.append(edges.src, edges.dst[back]), np.append(edges.dst, edges.src[back])
         edges = replace(edges.take(np.append(np.arange(len(edges.src)), back)), src=src, dst=dst)
     assert edges.time is not None
-    edges = edges.take(np.lexsort((edges.time, edges.dst)))
+    by_time = np.argsort(edges.time, kind="stable")
+    edges = edges.take(by_time[stable_sort(edges.dst[by_time])[1]])
     write_etype(folder, edges, "forward", nodes, index_type)
     np.save(folder / "times.npy", np.asarray(edges.time))
 

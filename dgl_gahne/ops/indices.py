@@ -21,6 +21,12 @@ def distinct(values: np.ndarray) -> np.ndarray:
     return ordered[keep]
 
 
+def stable_sort(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Node numbers in order, and where each stood. One integer for both beats `argsort`."""
+    keys = np.sort(numbers.astype(np.int64) << 32 | np.arange(len(numbers)))
+    return keys >> 32, keys & 0xFFFFFFFF
+
+
 def spans(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The ranges [start, start + size), laid end to end."""
     positions = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
