@@ -48,7 +48,7 @@ def memberships(pairs: pd.DataFrame) -> tuple[list[str], np.ndarray]:
 
 def write_blogcatalog(path: Path, folder: Path) -> pd.DataFrame:
     """Writes the tables of configs/blogcatalog.yaml, and returns that of the groups."""
-    matrices = scipy.io.loadmat(path)
+    matrices = scipy.io.loadmat(path, spmatrix=False)
     friends, groups = scipy.sparse.triu(matrices["network"]), matrices["group"].tocoo()
     folder.mkdir(parents=True, exist_ok=True)
     edges = pd.DataFrame({"blogger": friends.row, "friend": friends.col})
