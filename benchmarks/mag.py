@@ -59,7 +59,8 @@ class Bench:
         remove(self.run)
         arguments = ["--config", ROOT / "configs" / "ogb_mag.yaml", f"output={self.run}"]
         arguments += [f"data.root={self.root}", f"data.cache={self.root / 'cache'}"]
-        return [*arguments, f"train.epochs={epochs}", *self.options.set, *overrides]
+        # The epochs come last, since an override may replace the whole `train` section.
+        return [*arguments, *self.options.set, *overrides, f"train.epochs={epochs}"]
 
     def product(
         self, *overrides: str, epochs: int = 1, ranks: int = 1, cores: str = "", **options: Any
@@ -73,7 +74,7 @@ class Bench:
         """Of the second epoch, which no longer pays for the first reading of the cache."""
         trace, _ = self.product(*overrides, epochs=2, until="epoch 2/", **options)
         line = next(line for _, line in trace.lines if "epoch 2/" in line)
-        return float(line.split("epoch 2/2")[1].split()[0])
+        return float(line.split("epoch 2/2 ")[1].split()[0])
 
     def extrapolated_seconds(self, *overrides: str, **environment: Any) -> float:
         command = [sys.executable, *bounded.module(steps=OWN_STEPS), "train"]
