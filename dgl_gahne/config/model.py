@@ -46,7 +46,8 @@ class ModelConfig(Section):
     label_share: Literal["auto", "learned"] | Annotated[float, Field(ge=0, lt=1)] = Field(
         "auto",
         description="The share of a labelled node's embedding that comes from other nodes' "
-        "training labels. The paper has 0. `auto` is `learned` in classification.",
+        "training labels. The paper has 0. `auto` is `learned` when GAHNE trains on undated labels "
+        "alone, and otherwise 0.",
     )
     label_inputs: Literal["folds", "leave_one_out"] = Field(
         "folds",

@@ -49,7 +49,12 @@ class SamplingConfig(Section):
 class TrainConfig(Section):
     """The `train` section: the optimizer, the schedule and the hardware."""
 
-    epochs: int = Field(200, ge=1, description="The most epochs. Raise it to continue a run.")
+    epochs: int = Field(
+        200,
+        ge=1,
+        description="The most epochs. Raise it to continue a run. `bilinear` has "
+        "[a default of its own](links.md#defaults).",
+    )
     patience: PositiveInt | None = chosen(
         30,
         "Stop after this many epochs with neither a better validation score nor a lower validation "
@@ -78,7 +83,8 @@ class TrainConfig(Section):
         "auto",
         description="Validate and keep a running average of the weights over about this many "
         "epochs. The paper has 1, which is none. `auto` is 1, except for GAHNE without structure "
-        "inputs and with `batch_size: all`: then 20, or 4 for links.",
+        "inputs and with `batch_size: all`: then 20, or 4 for links. `bilinear` has "
+        "[a default of its own](links.md#defaults).",
     )
     seed: int = Field(0, ge=0, description="Seed of the weights, the batches and the dropout.")
     precision: Literal["auto", "float32", "bfloat16"] = Field(
