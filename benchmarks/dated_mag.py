@@ -1,6 +1,6 @@
-"""What time costs: training steps on a generated ogbn-mag, undated and dated, in seconds a node.
+"""What time costs: an epoch on a generated ogbn-mag, undated and dated, in seconds a node.
 
-python -m benchmarks.dated_mag FOLDER [--scale 1] [--steps 20] [--set key=value]
+python -m benchmarks.dated_mag FOLDER [--scale 1] [--steps N] [--set key=value]
 
 Both sides have their defaults, with a sampled first hop. Each paper gets a day within the years of
 its split, which its edges take too. So a paper sees only a part of the graph. In the last case each
@@ -21,9 +21,9 @@ from dgl_gahne.config.schema import Config
 from dgl_gahne.data import synthetic
 from dgl_gahne.data.periods import with_node_times
 from dgl_gahne.data.prepare import open_or_build, prepare
-from dgl_gahne.graph.data import GraphData
+from dgl_gahne.graph.data import TRAIN, VALID, GraphData
 from dgl_gahne.graph.prepared import PreparedGraph
-from dgl_gahne.graph.timeline import DAY, Period
+from dgl_gahne.graph.timeline import DATES, DAY, Period
 from dgl_gahne.jobs.assembly import join_for, new_model
 from dgl_gahne.runtime.memory import keeping_freed_memory
 from dgl_gahne.storage import cache
@@ -41,15 +41,17 @@ def dated(data: GraphData) -> GraphData:
     days = np.random.default_rng(0).integers(FIRST_DAYS[labels.split], FIRST_DAYS[labels.split + 1])
     papers.time = days * DAY
     relations = [with_node_times(edges, data.nodes) for edges in data.relations]
+    end, validated = (int(papers.time[labels.split == part].max()) for part in (TRAIN, VALID))
     return replace(
         data,
         relations=relations,
+        encoders=data.encoders | {DATES: {"end": end, "validated": validated}},
         labels=replace(labels, nodes=np.arange(papers.count, dtype=np.int32), times=papers.time),
         period=Period(int(papers.time.max()), 2 * sum(len(edges.src) for edges in relations)),
     )
 
 
-def seconds_a_node(given: Config, graph: PreparedGraph, steps: int) -> tuple[float, float]:
+def seconds_a_node(given: Config, graph: PreparedGraph, steps: int | None) -> tuple[float, float]:
     """On the clock and on the processor."""
     with join_for(given) as world, keeping_freed_memory():
         config = resolve(given, graph, world)
@@ -66,15 +68,15 @@ def seconds_a_node(given: Config, graph: PreparedGraph, steps: int) -> tuple[flo
         return (time.perf_counter() - clock) / nodes, (time.process_time() - processor) / nodes
 
 
-def main() -> None:
+def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=lambda text: Path(text).resolve(), help="for the cache")
     parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--steps", type=int, help="time only so many, and not the whole epoch")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    options = parser.parse_args()
+    options = parser.parse_args(argv)
     data = {"source": "synthetic", "scale": options.scale, "cache": options.folder}
     config = load_config({"data": data, "sampling": {"first_hop": "sampled"}}, options.set)
     with cache.locked((home := options.folder / f"dated-{options.scale}") / "lock"):

@@ -192,7 +192,7 @@ def peers(bench: Bench) -> None:
             compare(f"R-GCN on PyG*, {allocator}", bench.pyg_seconds(**environment), ours)
     if not has_pyg:
         show("R-GCN on PyG", "skipped: --pyg-python must name a Python with PyG and pyg-lib")
-    trace, _ = bench.product(until="Training")
+    trace, _ = bench.product(*EQUAL_INPUTS, until="Training")
     show("a second start, to its first step", f"{trace.when('Training'):.1f} s")
 
 

@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("folder", type=Path, help="for the graphs, caches and runs: about 25 GB")
+    add("folder", type=Path, help="for the graphs, caches and runs: about 50 GB")
     add("filters", nargs="*", metavar="filter")
     add("--scale", type=float, default=1, help="of all graphs (1)")
     add("--limit", type=float, default=900, help="seconds until a case is given up (900)")
