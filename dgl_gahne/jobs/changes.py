@@ -22,25 +22,46 @@ from dgl_gahne.storage.run_folder import RunFolder
 from dgl_gahne.storage.vector_files import positions_among
 
 _STRUCTURE_CHANNEL = -2
+_MOST_NAMED = 6
+_WHAT_MAY_CHANGE = "Nodes and edges may change; for anything else, train anew."
 _OWNERS = pa.schema([("channel", pa.int32()), ("type", pa.int32()), ("id", pa.large_string())])
 
 
-def _require_equal(what: str, trained: Sequence[object], found: Sequence[object]) -> None:
-    if trained != found:
-        before, now = (", ".join(map(str, names)) for names in (trained, found))
+def _listed(names: Sequence[object]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(map(str, names[:_MOST_NAMED])) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _require_same_names(what: str, trained: Sequence[object], found: Sequence[object]) -> None:
+    """The error names only the differences, since a knowledge graph has hundreds of channels."""
+    if trained == found:
+        return
+    before, now = set(trained), set(found)
+    gone, new = [n for n in trained if n not in now], [n for n in found if n not in before]
+    if not (gone or new):
+        moved = [name for name, other in zip(trained, found, strict=True) if name != other]
         raise GahneError(
-            f"The model was trained with the {what} {before}, and this graph has {now}. "
-            "Nodes and edges may change; for anything else, train anew."
+            f"The model was trained with the {what} {_listed(moved)} in that order, and this graph "
+            "has them in another. Restore their order in the config, or train anew."
         )
+    causes = [f"The model was trained with the {what} {_listed(gone)}, which this graph lacks."]
+    additions = [f"This graph has the {what} {_listed(new)}, which the model does not know."]
+    raise GahneError(" ".join([*causes * bool(gone), *additions * bool(new), _WHAT_MAY_CHANGE]))
 
 
 def require_fit(spec: ModelSpec, graph: PreparedGraph) -> None:
-    _require_equal("node types", spec.schema.node_types, graph.schema.node_types)
-    _require_equal("channels", spec.schema.channels, graph.schema.channels)
+    _require_same_names("node types", spec.schema.node_types, graph.schema.node_types)
+    _require_same_names("channels", spec.schema.channels, graph.schema.channels)
     if (spec.history is None) != (graph.timeline is None):
         raise GahneError("The labels must be dated both in training and now, or neither time.")
-    if spec.plan.widths:
-        _require_equal("feature widths", spec.plan.widths[: len(graph.widths)], graph.widths)
+    for name, before, now in zip(
+        graph.schema.node_types, spec.plan.widths, graph.widths, strict=False
+    ):
+        if before != now:
+            raise GahneError(
+                f"The model was trained with {name} features of width {before:,}, and this graph's "
+                f"have width {now:,}. {_WHAT_MAY_CHANGE}"
+            )
 
 
 def _read(path: Path, *columns: str) -> pa.Table:
