@@ -112,8 +112,8 @@ def warm(bench: Bench) -> None:
         passed = (each["epoch"] for each in run.metrics["history"] if each["valid"]["mrr"] >= bar)
         epoch = next(passed, None)
         when = "never" if epoch is None else f"after {trace.when(f'epoch {epoch}/'):.1f} s"
-        show(f"{name}: reaches the fresh run's best validation MRR, {bar:.4f}", when)
-        show(f"{name}: final validation", shown(run.metrics["valid"]))
+        show(f"{name}: reaches the fresh run's best MRR of an epoch, {bar:.4f}", when)
+        show(f"{name}: final validation, on all 10,000 pairs", shown(run.metrics["valid"]))
         for kind in ("user", "item"):
             ids = old.embeddings.ids(kind)
             a, b = (x - x.mean(0) for x in (r.embeddings.array(kind, ids) for r in (old, run)))

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ _SPLITS = ("valid", "test")
 # Pairs are sorted in memory, at about 50 bytes an edge and direction.
 _MOST_EDGES = 1_000_000_000
 _TRIES_AN_EDGE = 20
+_COMPARED_EDGES = 1_000_000
 _MOST_OF_NEW = 0.15  # of the pairs that an earlier run has not seen, for each split
 
 
@@ -43,6 +44,17 @@ def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _keys(graph: PreparedGraph, edges: Relation) -> np.ndarray:
     src, dst = graph.offset_of(edges.src_type), graph.offset_of(edges.dst_type)
     return pair_keys(edges.src + src, edges.dst + dst)
+
+
+def changed_share(graph: PreparedGraph, predicted: Collection[int]) -> float:
+    """About how much of the links has changed since an earlier run. If that is unknown, all."""
+    if (seen := graph.seen_pairs) is None or not len(seen):
+        return 1
+    edges = sum(graph.edge_counts[c] for c in predicted)
+    stride = 1 + edges // _COMPARED_EDGES
+    keys = np.concatenate([_keys(graph, graph.relation(c))[::stride].copy() for c in predicted])
+    # A graph that has only lost edges has no new link, and has changed all the same.
+    return 1 - float(among(keys, seen).sum()) / max(len(keys), 1) * min(1, edges / len(seen))
 
 
 def _draw_pairs(

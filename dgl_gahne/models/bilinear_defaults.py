@@ -7,7 +7,7 @@ from typing import Any
 
 from dgl_gahne.config.schema import Config
 from dgl_gahne.config.steps import Steps
-from dgl_gahne.data.link_split import hold_out_links, predicted_relations
+from dgl_gahne.data.link_split import changed_share, hold_out_links, predicted_relations
 from dgl_gahne.graph.prepared import PreparedGraph
 from dgl_gahne.graph.schema import Schema
 from dgl_gahne.inputs.likeness import shared_neighbours
@@ -16,6 +16,7 @@ _MOST_MERGED = 8  # relations between two types; spreading cannot tell them apar
 _TINY_NODES, _TINY_EDGES = 40_000, 200_000  # twice the width then costs under a second an epoch
 _STEPS_IN_PASS, _STEPS_OVER_ALL, _MOST_IN_EPOCH = 8, 5, 4_000_000  # the last in links
 _HALF_LIFE_STEPS, _AVERAGE_STEPS, _MOST_HALF_LIVES = 100, 24, 4
+_WARM_STEPS, _STEPS_PER_CHANGE = (16, 50), 160  # of a half-life, from an earlier run
 
 
 def _links(config: Config, graph: PreparedGraph) -> dict[int, int]:
@@ -80,6 +81,14 @@ def _spreading(config: Config, graph: PreparedGraph) -> tuple[int, list[str]]:
     return hops, _names(schema, unfit) if spreads and hops else []
 
 
+def _half_life_steps(config: Config, graph: PreparedGraph) -> float:
+    """A short schedule is enough for a few new links, and costs some per cent after many."""
+    if config.train.start_from is None:
+        return _HALF_LIFE_STEPS
+    least, most = _WARM_STEPS
+    return min(max(least, _STEPS_PER_CHANGE * changed_share(graph, _links(config, graph))), most)
+
+
 def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     """Chosen on the validation edges of gowalla, MovieLens and FB15k-237."""
     hops, not_spread = _spreading(config, graph)
@@ -91,9 +100,9 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
     is_knowledge = 2 * sum(counts.get(c, 0) for c in _crowded(graph.schema)) > links
     is_tiny = graph.num_nodes <= _TINY_NODES and graph.num_edges <= 2 * _TINY_EDGES
     hidden = (128 if hops and not is_tiny else 256) // (1 if graph.is_small else 2)
-    is_warm = config.train.start_from is not None
+    half_life_steps = _half_life_steps(config, graph)
     given = config.train.lr_half_life if "lr_half_life" in config.train.model_fields_set else None
-    half_life = math.ceil(given or _HALF_LIFE_STEPS / (2 if is_warm else 1) / steps)
+    half_life = math.ceil(given or half_life_steps / steps)
     return {
         "model.hidden": 512 if is_knowledge and graph.is_small and not hops else hidden,
         "link.hops": hops,
@@ -104,8 +113,8 @@ def for_bilinear(config: Config, graph: PreparedGraph) -> dict[str, Any]:
         "sampling.batch_size": size,
         "train.epochs": _MOST_HALF_LIVES * half_life,
         "train.patience": half_life,
-        "train.lr": 0.02 if is_warm else 0.05,
+        "train.lr": 0.03 if config.train.start_from else 0.05,
         "train.lr_half_life": float(half_life),
         "train.weight_decay": 0.018 if hops else 0.12 if is_knowledge else 0.11,
-        "train.average_epochs": math.ceil(_AVERAGE_STEPS / steps),
+        "train.average_epochs": math.ceil(min(_AVERAGE_STEPS, half_life_steps) / steps),
     }

@@ -90,3 +90,28 @@ def test_with_a_checkpoint_it_does_without_the_earlier_folder(tmp_path, setting)
         path.write_text("damaged")
     with pytest.raises(GahneError, match=r"train\.start_from: .* is not a run's folder"):
         dgl_gahne.train(warm.path / "config.yaml", frames=frames())
+
+
+@pytest.mark.parametrize(
+    ("rows", "half_life"),
+    [
+        (slice(300), 2),  # the same links
+        (slice(320), 2),
+        (slice(150, 400), 7),  # about as many links, but many others
+        (slice(150), 7),  # no new link, and half of the old ones gone
+    ],
+)
+def test_the_schedule_is_longer_the_more_links_have_changed(earlier, tmp_path, rows, half_life):
+    given = pd.DataFrame({"u": [0], "i": [1], "r": ["a"], "part": ["valid"]})
+    edges = pd.concat([EDGES[rows].assign(part="train"), given])
+    settings = f"output={tmp_path}", f"train.start_from={earlier}", "data.edges.0.split.column=part"
+    warm = dgl_gahne.train(CONFIG, *settings, frames=frames() | {"edges": edges})
+    assert warm.config.train.lr_half_life == half_life
+
+
+def test_a_refusal_names_only_the_relations_that_differ(earlier, tmp_path):
+    edges = pd.concat([EDGES, EDGES[:20].assign(r=[f"new{n:02}" for n in range(20)])])
+    settings = f"output={tmp_path}", f"train.start_from={earlier}"
+    with pytest.raises(GahneError, match=r"new00.* and 14 more, which the model does not") as error:
+        dgl_gahne.train(CONFIG, *settings, frames=frames() | {"edges": edges})
+    assert "-a-" not in str(error.value) and "lacks" not in str(error.value)
