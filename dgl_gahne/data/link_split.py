@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,6 @@ _SPLITS = ("valid", "test")
 # Pairs are sorted in memory, at about 50 bytes an edge and direction.
 _MOST_EDGES = 1_000_000_000
 _TRIES_AN_EDGE = 20
-_COMPARED_EDGES = 1_000_000
 _MOST_OF_NEW = 0.15  # of the pairs that an earlier run has not seen, for each split
 
 
@@ -46,15 +45,12 @@ def _keys(graph: PreparedGraph, edges: Relation) -> np.ndarray:
     return pair_keys(edges.src + src, edges.dst + dst)
 
 
-def changed_share(graph: PreparedGraph, predicted: Collection[int]) -> float:
-    """About how much of the links has changed since an earlier run. If that is unknown, all."""
+def changed_share(graph: PreparedGraph, predicted: Iterable[int]) -> float:
+    """Of the linked pairs: the new ones or the lost ones, whichever are more. If unknown, all."""
     if (seen := graph.seen_pairs) is None or not len(seen):
         return 1
-    edges = sum(graph.edge_counts[c] for c in predicted)
-    stride = 1 + edges // _COMPARED_EDGES
-    keys = np.concatenate([_keys(graph, graph.relation(c))[::stride].copy() for c in predicted])
-    # A graph that has only lost edges has no new link, and has changed all the same.
-    return 1 - float(among(keys, seen).sum()) / max(len(keys), 1) * min(1, edges / len(seen))
+    pairs = distinct(np.concatenate([_keys(graph, graph.relation(c)) for c in predicted]))
+    return 1 - float(among(pairs, seen).sum()) / max(len(pairs), len(seen))
 
 
 def _draw_pairs(

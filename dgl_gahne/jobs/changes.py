@@ -39,10 +39,11 @@ def _require_same_names(what: str, trained: Sequence[object], found: Sequence[ob
     before, now = set(trained), set(found)
     gone, new = [n for n in trained if n not in now], [n for n in found if n not in before]
     if not (gone or new):
-        moved = [name for name, other in zip(trained, found, strict=True) if name != other]
+        moved = [pair for pair in zip(trained, found, strict=True) if pair[0] != pair[1]]
+        first, second = map(_listed, zip(*moved, strict=True))
         raise GahneError(
-            f"The model was trained with the {what} {_listed(moved)} in that order, and this graph "
-            "has them in another. Restore their order in the config, or train anew."
+            f"The model was trained with the {what} in the order {first}, and this graph has "
+            f"{second}. List the tables and each edge's ends as in training, or train anew."
         )
     causes = [f"The model was trained with the {what} {_listed(gone)}, which this graph lacks."]
     additions = [f"This graph has the {what} {_listed(new)}, which the model does not know."]

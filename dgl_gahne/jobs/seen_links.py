@@ -17,7 +17,10 @@ from dgl_gahne.storage.vector_files import positions_among
 
 
 def _numbers_now(export: Embeddings, graph: PreparedGraph, name: str) -> np.ndarray:
-    """For each of the export's nodes of a type, its global number in `graph`, or -1."""
+    """For each of the export's nodes of a type, its global number in `graph`.
+
+    A node that is gone gets a number past the graph's, so that its links still count as lost.
+    """
     if name not in export.counts:
         raise GahneError(
             f"train.start_from: the run has not exported '{name}', so the links that it has seen "
@@ -25,7 +28,8 @@ def _numbers_now(export: Embeddings, graph: PreparedGraph, name: str) -> np.ndar
         )
     ids = export.id_array(name).cast(pa.large_string())
     found = positions_among(ids, graph.text_ids(graph.schema.type_number(name)))
-    return np.where(found < 0, -1, found + graph.offset_of(name))
+    first_gone = graph.num_nodes + sum(n for other, n in export.counts.items() if other < name)
+    return np.where(found < 0, first_gone + np.arange(len(found)), found + graph.offset_of(name))
 
 
 def _seen_in_given_split(graph: PreparedGraph, seen: np.ndarray) -> int:
@@ -60,7 +64,7 @@ def seen_pairs(earlier: RunFolder, config: Config, graph: PreparedGraph) -> np.n
                 numbers |= {n: _numbers_now(export, graph, n) for n in ends if n not in numbers}
                 edges = relation.edges[:, : relation.in_graph]
                 src, dst = (numbers[name][rows] for name, rows in zip(ends, edges, strict=True))
-                keys.append(pair_keys(src, dst)[(src >= 0) & (dst >= 0)])
+                keys.append(pair_keys(src, dst))
     return distinct(np.concatenate(keys))
 
 

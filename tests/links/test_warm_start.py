@@ -95,18 +95,31 @@ def test_with_a_checkpoint_it_does_without_the_earlier_folder(tmp_path, setting)
 @pytest.mark.parametrize(
     ("rows", "half_life"),
     [
-        (slice(300), 2),  # the same links
-        (slice(320), 2),
-        (slice(150, 400), 7),  # about as many links, but many others
-        (slice(150), 7),  # no new link, and half of the old ones gone
+        (np.arange(300), 2),  # the same links
+        (np.arange(320), 2),
+        (np.arange(150, 400), 7),  # about as many links, but many others
+        (np.arange(150), 7),  # no new link, and half of the old ones gone
+        (np.arange(150).repeat(3), 7),  # the same, in a log that repeats its rows
+        (np.flatnonzero(EDGES["i"][:300] < 20), 7),  # gone together with their items
     ],
 )
 def test_the_schedule_is_longer_the_more_links_have_changed(earlier, tmp_path, rows, half_life):
     given = pd.DataFrame({"u": [0], "i": [1], "r": ["a"], "part": ["valid"]})
-    edges = pd.concat([EDGES[rows].assign(part="train"), given])
+    edges = pd.concat([EDGES.iloc[rows].assign(part="train"), given])
     settings = f"output={tmp_path}", f"train.start_from={earlier}", "data.edges.0.split.column=part"
     warm = dgl_gahne.train(CONFIG, *settings, frames=frames() | {"edges": edges})
     assert warm.config.train.lr_half_life == half_life
+
+
+def test_relations_in_another_order_are_refused(tmp_path):
+    def config(*names):
+        edges = [{"name": name, "file": "edges", **ENDS} for name in names]
+        return CONFIG | {"data": {"edges": edges}}
+
+    run = dgl_gahne.train(config("a", "b"), f"output={tmp_path / 'old'}", frames={"edges": EDGES})
+    settings = f"output={tmp_path / 'new'}", f"train.start_from={run.path}"
+    with pytest.raises(GahneError, match=r"in the order user -a- item, .* has user -b- item, "):
+        dgl_gahne.train(config("b", "a"), *settings, frames={"edges": EDGES})
 
 
 def test_a_refusal_names_only_the_relations_that_differ(earlier, tmp_path):
