@@ -110,7 +110,7 @@ def test_one_graph_is_no_collection(tmp_path, capsys):
     [
         ("cn", "train.seed=0", "no subgraph that training saw"),
         ("CN", "graph2vec.depth=1", "`graph2vec` settings cannot be changed"),
-        ("CN", "data.nodes=null", "trained with the node types graph, node, kind"),
+        ("CN", "data.nodes=null", "node types kind, which this graph lacks"),
     ],
 )
 def test_graphs_that_the_model_cannot_embed(run, tmp_path, capsys, kinds, override, message):
